@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/core/04_package.ipynb #6a52ed87
+# %% ../nbs/core/04_package.ipynb #360e2fc8
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
     load = Run
 
-# %% ../nbs/core/04_package.ipynb #f5410dc0
+# %% ../nbs/core/04_package.ipynb #a597d629
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated", FutureWarning)  # from importing fastai
+
 _HOMES = {
     "train": ("train_run", "train"),
     "load": ("generate.trained", "Run"),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../nbs/06_cli.ipynb #ffa3a337
+# %% ../nbs/06_cli.ipynb #23199d40
 import argparse
 import json
 import sys
@@ -14,10 +14,11 @@ from typing import Any, NoReturn
 
 import fccgan
 from .errors import UserError, printable, say
+from .experiments.catalogue import EXPERIMENTS
 from .recipes import RECIPES, setting_rows
 from .run.folder import is_run, read_manifest
 
-# %% ../nbs/06_cli.ipynb #45886967
+# %% ../nbs/06_cli.ipynb #b4fcdc0c
 def _show(facts: dict[str, Any], as_json: bool, indent: str = "") -> None:
     "Print `facts` for a program or for a person."
     if as_json:
@@ -40,11 +41,15 @@ def _show(facts: dict[str, Any], as_json: bool, indent: str = "") -> None:
             print(printable(f"{indent + key:<18} {'-' if text in (None, '') else text}"))
 
 
-def _train(set: Sequence[str] = (), **arguments: Any) -> None:
-    for item in set:
+def _settings(items: Sequence[str]) -> dict[str, str]:
+    for item in items:
         if "=" not in item:
             raise UserError(f"--set takes KEY=VALUE, not {item!r}.")
-    run = fccgan.train(set=dict(item.split("=", 1) for item in set), **arguments)
+    return dict(item.split("=", 1) for item in items)
+
+
+def _train(set: Sequence[str] = (), **arguments: Any) -> None:
+    run = fccgan.train(set=_settings(set), **arguments)
     say(f"Done: see {run.folder / 'samples.png'} and {run.folder / 'report.html'}")
 
 
@@ -68,9 +73,7 @@ def _info(
 ) -> None:
     if source and is_run(source):
         if out or size or alpha:
-            raise UserError(
-                "--out, --size and --alpha apply to images, not to a run. Use `fccgan sample` for a run's images."
-            )
+            raise UserError("--out, --size and --alpha are for data. Use `fccgan sample` for a run's images.")
         return _show(read_manifest(source).describe(), json)
     from fccgan.data.arrays import blocks
     from fccgan.data.images import load_images
@@ -82,10 +85,22 @@ def _info(
     _show(images.describe(), json)
 
 
+def _reproduce(set: Sequence[str] = (), **arguments: Any) -> None:
+    from fccgan.experiments.runner import reproduce, summary
+
+    print(summary(reproduce(set=_settings(set), **arguments)))
+
+
+def _benchmark(**arguments: Any) -> None:
+    from fccgan.benchmarks.runner import benchmark
+
+    benchmark(**arguments)
+
+
 def _recipes(settings: bool = False) -> None:
     _show(dict(setting_rows()) if settings else {name: summary for name, (summary, _) in RECIPES.items()}, False)
 
-# %% ../nbs/06_cli.ipynb #1e9954ad
+# %% ../nbs/06_cli.ipynb #d91eb1f2
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -105,7 +120,7 @@ def parser() -> argparse.ArgumentParser:
             own.add_argument("run", help="a run's folder")
         if out:
             own.add_argument("--out", required=name != "info", help=out)
-        if name not in ("info", "recipes"):
+        if name not in ("info", "recipes", "benchmark"):
             own.add_argument("--device", help="cpu, cuda or mps (default: the best one present)")
         return own.add_argument
 
@@ -134,16 +149,14 @@ def parser() -> argparse.ArgumentParser:
     add = command("evaluate", _evaluate, "Score a run, or any images, against real ones")
     add("source", help=f"a run, or {data}")
     add("--against", metavar="DATA", help="the real images (default: the bundled sample)")
-    add("--features", help="dinov2 (default), inception, classifier, a timm model, or a path")
+    add("--features", help="dinov2 (default), inception, classifier, a timm model or a path")
     add("-n", type=int, help="the most images from each side (default: 2000)")
     add("--seed", type=int, help="(default: 0)")
     add("--per-class", action="store_true", help="also give the FD within each class")
-    add("--size", metavar="N|WxH", help="at which to compare two sets of images (default: the smaller one's)")
+    add("--size", metavar="N|WxH", help="at which to compare two sets (default: the smaller one's)")
     add("--json", action="store_true", help="print one JSON object")
 
-    add = command(
-        "info", _info, "Describe a run, or what training would see in some data", f"write the images: {images}"
-    )
+    add = command("info", _info, "Describe a run, or what training would see in some data", images)
     add("source", nargs="?", help=f"a run, or {data} (default: the bundled sample)")
     add("--size", metavar="N|WxH", help="as for train")
     add("--alpha", action="store_true", help="keep transparency, as `--set alpha=true` does")
@@ -158,10 +171,26 @@ def parser() -> argparse.ArgumentParser:
     add("--frames", type=int, help="from each stop to the next (default: 24 in a GIF, else 8)")
     add("--label", help="stay in this class")
 
-    add = command("project", None, "Show images beside the nearest that the generator can draw", images)
+    add = command("project", None, "Show images beside the nearest that it can draw", images)
     add("images", nargs="+", help="image files")
 
     command("export", None, "Write the generator as one ONNX file", "a name that ends in .onnx")
+    add = command("reproduce", _reproduce, "Run one of the papers' experiments", "a folder for the results")
+    add("experiment", help=", ".join(EXPERIMENTS))
+    add("--data", required=True, help=data)
+    add("--epochs", type=float, help="for each variant (default: the paper's schedule)")
+    add("--steps", type=int, help="or so many generator updates")
+    add("--seeds", type=int, help="runs of each variant (default: 1)")
+    add("--only", nargs="+", metavar="VARIANT", help="run just these")
+    add("--looks", type=int, help="how many times to score each run (default: the experiment's)")
+    add("--features", help="as for evaluate")
+    add("-n", type=int, help="samples to score (default: 5000)")
+    add("--size", metavar="N|WxH", help="(default: the images' own, up to 64 px)")
+    add("--set", action="append", metavar="KEY=VALUE", help="change a setting of every variant")
+
+    add = command("benchmark", _benchmark, "Repeat a measurement from the docs", "a .json file")
+    add("name", help="step, metrics, coding, loading, race or uses")
+    add("data", nargs="*", help="the sets of images that its page names")
     return main
 
 

@@ -25,16 +25,16 @@ from .run.folder import Manifest
 from .training.session import Session
 from .training.watch import Row
 
-# %% ../nbs/05_report.ipynb #01ffd045
+# %% ../nbs/05_report.ipynb #1db7a50f
 def advice(manifest: Manifest, folder: Path) -> dict[str, str]:
     "Each finding about a run in plain words, with the command to try next."
     run, minutes = shlex.quote(str(folder)), max(2, round(3 * manifest.train_seconds / 60))
     longer = f"fccgan train --out {run} --resume --minutes {minutes}"
     other = "--set lr=0.0002 --set critic_lr=0.0006" if manifest.recipe == "fast" else "--recipe fast"
     texts = {
-        "collapsed": f"Collapsed: the samples are nearly all alike. Early in a run that passes; if it stays, train anew with {other}",
-        "copying": "Copying: over 1% of samples are near copies of training images. Add images, or train anew with --set keep=best",
-        "overfitting": "It began to copy training images, so an earlier generator is kept. More images would help; more time will not.",
+        "collapsed": f"Collapsed: the samples are all alike. If more time does not help, start anew with {other}",
+        "copying": "Copying: over 1% of samples are copies of training images. Add images, or use --set keep=best",
+        "overfitting": "It began to copy training images, so an earlier generator is kept. Add images, not time.",
         "improving": f"It is still improving. To go on: {longer}",
         "steady": f"The monitor has levelled off. To see the result: fccgan sample {run} --out samples.png",
     }

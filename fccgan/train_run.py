@@ -36,7 +36,7 @@ def _budget(given: Mapping[str, float], count: int, recipe: Recipe) -> dict[str,
         return dict(given)
     return {"steps": max(1, round(given["epochs"] * count / ((recipe.batch_size or 1) * recipe.critic_steps)))}
 
-# %% ../nbs/03_train.ipynb #f06ba032
+# %% ../nbs/03_train.ipynb #68432e0f
 def _source(data: Any) -> str | None:
     "How to find `data` again: a path or a name, nothing for the bundled sample, or `None` if it was in memory."
     if isinstance(data, str | os.PathLike):
@@ -63,13 +63,13 @@ def _saved_images(manifest: Manifest, data: Any) -> ImageSet:
     images = load_images((source or None) if data is None else data, **manifest.data["loading"])
     if images.fingerprint != manifest.data["fingerprint"]:
         raise UserError(
-            f"The data has changed since this run began ({manifest.data['images']:,} images then, {len(images):,} now). "
+            f"The data has changed: {manifest.data['images']:,} images when this run began, {len(images):,} now. "
             "Restore it to resume, or start a new run from this one with --from."
         )
     manifest.data["source"] = source
     return images
 
-# %% ../nbs/03_train.ipynb #1d0c5bfc
+# %% ../nbs/03_train.ipynb #f7bbe341
 _SHAPING = (
     "backbone",
     "width",
@@ -118,15 +118,18 @@ def _new_run(
         raise UserError("A generator needs at least two different images; of one, it could only make copies. Add more.")
     recipe = resolve(recipe, images, device, budget.get("minutes"))
     facts = {"source": _source(data), "loading": loading, "fingerprint": images.fingerprint, "images": len(images)}
+    _, height, width, channels = images.pixels.shape
     manifest = Manifest(
         name,
         recipe,
         asked["seed"] or 0,
-        *images.pixels.shape[1:],
+        height,
+        width,
+        channels,
         images.classes if asked["conditional"] else [],
         facts | {"skipped": images.skipped},
         _budget(budget, len(images), recipe),
-        parent=parent and _source(parent),  # type: ignore[arg-type]
+        _source(parent) or None,
     )
     return manifest, images
 
@@ -136,13 +139,14 @@ def _announce(manifest: Manifest, device: torch.device) -> None:
     kind = {1: "grey", 3: "colour", 4: "transparent"}[manifest.channels]
     width = f"width {recipe.width}, " if recipe.width else ""
     say(
-        f"Training {manifest.recipe} on {manifest.data['images']:,} {kind} images at {manifest.width}x{manifest.height} px, "
-        f"up to {amount:,g} {unit} on {device} ({width}batch {recipe.batch_size}, {recipe.precision})."
+        f"Training {manifest.recipe} on {manifest.data['images']:,} {kind} images "
+        f"at {manifest.width}x{manifest.height} px, up to {amount:,.10g} {unit} "
+        f"on {device} ({width}batch {recipe.batch_size}, {recipe.precision})."
     )
 
-# %% ../nbs/03_train.ipynb #1ce29e82
+# %% ../nbs/03_train.ipynb #583a3f05
 def train(
-    data: Any = None,  # a path, a dataset's name, an array, a tensor, a list or a `Dataset`; by default the bundled sample
+    data: Any = None,  # a path, a name, an array, a tensor, a list or a `Dataset`; by default the bundled sample
     out: PathLike | None = None,  # the run's folder
     recipe: str | None = None,  # by default `fast`
     size: SizeLike | None = None,  # 48, "96x64" or (height, width); by default it follows the images and the budget
@@ -156,7 +160,7 @@ def train(
     resume: bool = False,  # go on with the run in `out`
     conditional: bool = False,  # learn the classes, so that samples can be asked for by label
     from_run: PathLike | None = None,  # start from this run's weights
-    quiet: bool = False,  # no progress; warnings still show
+    quiet: bool = False,  # no progress and no verdict; skipped files and copying are still reported
 ) -> Run:
     "Train a generator, and save it in the folder `out`."
     if out is None:
@@ -202,6 +206,6 @@ def train(
             raise
         write_report(session)
     for finding, text in advice(manifest, folder).items():
-        if not quiet or finding in ("collapsed", "copying"):
+        if not quiet or finding == "copying":
             say(text)
     return Run(folder, device)

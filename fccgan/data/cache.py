@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['ImageSet', 'find_classes', 'cached']
 
-# %% ../../nbs/data/05_cache.ipynb #d354c821
+# %% ../../nbs/data/05_cache.ipynb #849ff6b1
+import hashlib
 import json
 import os
 import re
@@ -27,7 +28,7 @@ from .arrays import blocks
 from .decode import Encoded, Pixels, Size, decode_many
 from .sources import Entry, Source, digest, is_text
 from ..errors import UserError
-from ..files import atomic, cache_folder, write_atomic
+from ..files import cache_folder, write_atomic
 
 # %% ../../nbs/data/05_cache.ipynb #ccf8cd2f
 @dataclass(frozen=True)
@@ -104,9 +105,9 @@ def find_classes(groups: list[tuple[str, ...]]) -> tuple[list[str], list[int]]:
     index = {name: position for position, name in enumerate(classes)}
     return classes, [-1 if name is None else index[name] for name in names]
 
-# %% ../../nbs/data/05_cache.ipynb #7301eb1f
+# %% ../../nbs/data/05_cache.ipynb #223ff67d
 def _require_room(folder: Path, count: int, row: int) -> None:
-    needed, free = 2 * count * row, shutil.disk_usage(folder).free
+    needed, free = count * row, shutil.disk_usage(folder).free
     if needed > 0.9 * free:
         raise UserError(
             f"Decoding {count:,} images needs {needed / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB free. "
@@ -143,30 +144,35 @@ def _build(source: Source, target: Path, choose_size: Callable[[int], Size], cha
             example = "".join(f" ({item['path']}: {item['reason']})" for item in list(skipped.values())[:1])
             raise UserError(f"There are no readable images in {source.name}{example}. Give a folder that holds some.")
         kept = np.flatnonzero(group_of >= 0)
-        pixels_hash = _compact(np.memmap(rows, np.uint8, "r", shape=(count, *shape)), kept, target, channels is None)
+        pixels_hash = _compact(rows, (count, *shape), kept, channels is None)
     finally:
         rows.unlink(missing_ok=True)
     classes, label_of = find_classes(list(groups))
     labels = np.array(label_of, np.int32)[group_of[kept]]
     write_atomic(target.with_suffix(".labels"), labels.tobytes())
     facts = {"size": shape[:2], "classes": classes, "skipped": [skipped[rank] for rank in sorted(skipped)]}
-    write_atomic(target, json.dumps(facts | {"fingerprint": digest([pixels_hash, labels])}).encode())
+    write_atomic(target, json.dumps(facts | {"fingerprint": digest([pixels_hash, shape[:2], labels])}).encode())
 
 
-def _compact(rows: Pixels, kept: NDArray[np.intp], target: Path, may_be_grey: bool) -> str:
-    "Write the `kept` rows as the entry's pixels, and return their hash."
+def _compact(path: Path, shape: tuple[int, ...], kept: NDArray[np.intp], may_be_grey: bool) -> str:
+    "Turn the `kept` rows in `path` into the entry's pixels, and return their hash."
+    rows: Pixels = np.memmap(path, np.uint8, "r", shape=shape)
     if may_be_grey and all(
         (block[..., 0] == block[..., 1]).all() and (block[..., 0] == block[..., 2]).all() for block in blocks(rows)
     ):
         rows = rows[..., :1]
-    with atomic(target.with_suffix(".pixels")) as file:
-
-        def written() -> Iterator[Pixels]:
+    with path.open("r+b") as file:
+        size = len(kept) * rows[0].size
+        if size < np.prod(shape):  # rows only move towards the start, so none is overwritten before it is read
             for part in blocks(kept, max(1, 2**23 // rows[0].size)):
-                file.write((block := np.ascontiguousarray(rows[part])).data)
-                yield block
-
-        return digest(written())
+                file.write(rows[part].tobytes())
+        del rows
+        file.truncate(size)
+        file.seek(0)
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+        os.fsync(file.fileno())
+    path.replace(path.with_suffix(".pixels"))
+    return content
 
 # %% ../../nbs/data/05_cache.ipynb #ef9e1580
 def _open(target: Path) -> ImageSet:

@@ -6,7 +6,7 @@
 __all__ = ['Pixels', 'Size', 'Encoded', 'FORMATS', 'MAX_PIXELS', 'open_image', 'to_pil', 'eight_bit', 'to_srgb', 'with_channels',
            'decode', 'reason', 'decode_many', 'upright_size']
 
-# %% ../../nbs/data/01_decode.ipynb #4d4963a3
+# %% ../../nbs/data/01_decode.ipynb #2b8dfc55
 import io
 import warnings
 from functools import lru_cache
@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from ..errors import UserError
 
@@ -97,14 +97,17 @@ def with_channels(image: Image.Image, channels: int) -> Pixels:
     image = image if image.mode == mode else image.convert(mode)
     return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, channels)
 
-# %% ../../nbs/data/01_decode.ipynb #1347b994
+# %% ../../nbs/data/01_decode.ipynb #b65c1e19
 def decode(item: Encoded, size: Size, channels: int = 3) -> Pixels:
     "The picture in `item`, upright, in sRGB, cropped and resized to `size`."
     height, width = size
     with open_image(item) as opened:
         opened.draft(None, (4 * max(size), 4 * max(size)))
         _key_to_eight_bits(opened)
-        ImageOps.exif_transpose(opened, in_place=True)
+        if opened.format == "PNG":
+            opened.load()  # its metadata may follow its pixels
+        if opened.info or opened.format == "TIFF":
+            ImageOps.exif_transpose(opened, in_place=True)
         image = eight_bit(opened)
         if image.size != (width, height):
             image = ImageOps.fit(image, (width, height), Image.Resampling.LANCZOS)
@@ -120,10 +123,10 @@ def _key_to_eight_bits(image: Any) -> None:
         elif stored == "RGB;16B":
             image.info["transparency"] = tuple(value >> 8 for value in key)
 
-# %% ../../nbs/data/01_decode.ipynb #43da7ae1
+# %% ../../nbs/data/01_decode.ipynb #e949db4d
 def reason(error: Exception) -> str:
     "Why a file could not be read, in a few words."
-    if isinstance(error, Image.UnidentifiedImageError):
+    if isinstance(error, UnidentifiedImageError):
         return "not an image, or damaged at its start"
     if isinstance(error, Image.DecompressionBombError):
         return f"more than {MAX_PIXELS:,} pixels"

@@ -34,7 +34,7 @@ def parse_size(size: SizeLike) -> Size:
         raise UserError(f"The size {text} is not possible. Give N or WxH, from {SMALLEST} to {LARGEST} px a side.")
     return int(match[2] or match[1]), int(match[1])
 
-# %% ../../nbs/data/06_images.ipynb #c9d4e343
+# %% ../../nbs/data/06_images.ipynb #6193caf6
 def natural_size(sizes: list[Size], limit: int) -> Size:
     "The size at which to train on images of these `sizes`."
     heights, widths = np.array(sizes, float).T
@@ -54,14 +54,14 @@ def size_limit(minutes: float | None, device: str) -> int:
 
 
 def _probe(source: Source, limit: int, count: int) -> Size:
-    sizes = []
+    sizes: list[Size] = []
     for entry in source.entries():
         if entry.rank % -(-count // 64) == 0 or not sizes:
             with suppress(Exception):  # decoding meets this file again, and reports it
                 sizes.append(upright_size(entry.read()))
     return natural_size(sizes or [(limit, limit)], limit)
 
-# %% ../../nbs/data/06_images.ipynb #a0f06ce8
+# %% ../../nbs/data/06_images.ipynb #3514fdfd
 @contextmanager
 def _reading(source: Source) -> Iterator[None]:
     "Turn any failure to read a whole source, each format's with its own class, into a message that names it."
@@ -76,7 +76,7 @@ def _reading(source: Source) -> Iterator[None]:
 
 
 def load_images(
-    data: Any = None,  # a path, a dataset's name, an array, a tensor, a list or a `Dataset`; by default the bundled sample
+    data: Any = None,  # a path, a name, an array, a tensor, a list or a `Dataset`; by default the bundled sample
     size: SizeLike | None = None,  # by default it follows the images
     channels: int | None = None,  # 1, 3, or 4 to keep transparency; by default grey or RGB, as the images are
     limit: int = 32,  # the side that larger images shrink to when no size is given

@@ -25,7 +25,7 @@ from .arrays import Array, blocks, channels_last, label_names, to_uint8, value_r
 from .decode import Encoded
 from ..errors import UserError
 
-# %% ../../nbs/data/03_sources.ipynb #d2e28de4
+# %% ../../nbs/data/03_sources.ipynb #d54154b8
 class Entry(NamedTuple):
     "One image that has not been read yet."
 
@@ -48,7 +48,7 @@ def digest(parts: Iterable[Any]) -> str:
     "A short hash of some arrays and printable values."
     total = hashlib.sha256()
     for part in parts:
-        total.update(np.ascontiguousarray(part) if isinstance(part, np.ndarray) else ascii(part).encode())
+        total.update(part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode())
     return total.hexdigest()[:24]
 
 

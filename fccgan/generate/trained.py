@@ -33,7 +33,7 @@ from ..run.folder import GENERATOR, read_manifest
 from ..run.networks import build_generator, build_prior
 from ..run.tensors import fill, read_tensors
 
-# %% ../../nbs/generate/05_trained.ipynb #9e72de27
+# %% ../../nbs/generate/05_trained.ipynb #ac65de60
 def _deliver(batches: Iterable[Pixels], count: int, out: PathLike | None, columns: int | None = None) -> Any:
     if out is None:
         return np.concatenate(list(batches)).view(Images)
@@ -137,7 +137,8 @@ class Run:
 
     def __repr__(self) -> str:
         manifest = self.manifest
-        return f"Run({manifest.recipe}, {manifest.width}×{manifest.height} px, {manifest.steps:,} steps in {manifest.train_seconds:.0f} s)"
+        effort = f"{manifest.steps:,} steps in {manifest.train_seconds:.0f} s"
+        return f"Run({manifest.recipe}, {manifest.width}×{manifest.height} px, {effort})"
 
     def _repr_html_(self) -> str:
         picture = base64.b64encode(png(grid(self.sample(32), 16))).decode()

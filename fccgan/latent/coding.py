@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..errors import UserError, require_positive
 
-# %% ../../nbs/latent/01_coding.ipynb #2adf72a0
+# %% ../../nbs/latent/01_coding.ipynb #3ca7584c
 def squared_distances(points: Tensor, bases: Tensor) -> Tensor:  # (points, bases)
     "The squared distance from each point to each basis."
     return (
@@ -34,17 +34,18 @@ class Objective:
         "What each point pays for a unit of weight on each basis."
         return squared_distances(points, bases).pow_(self.q / 2).mul_(self.locality_weight)
 
-    def __call__(self, points: Tensor, bases: Tensor, codings: Tensor) -> Tensor:  # (points,)
-        "Each point's term of the objective."
+    def __call__(self, points: Tensor, bases: Tensor, codings: Tensor, prices: Tensor | None = None) -> Tensor:
+        "Each point's term of the objective. Give the `prices` if they are at hand."
+        prices = self.prices(points, bases) if prices is None else prices
         misfit: Tensor = (points - codings @ bases).norm(dim=1)
-        return 2 * self.fit_weight * misfit + (codings.abs() * self.prices(points, bases)).sum(1)
+        return 2 * self.fit_weight * misfit + (codings.abs() * prices).sum(1)
 
-# %% ../../nbs/latent/01_coding.ipynb #e8c96b18
+# %% ../../nbs/latent/01_coding.ipynb #b233bcf6
 def solve_codings(
     points: Tensor,  # (points, dimensions), centred and of about unit length
     bases: Tensor,  # (bases, dimensions)
     objective: Objective,
-    iterations: int,  # at most; it stops once a step changes the weights by less than a thousandth
+    iterations: int,  # at most; it stops once the objective is proved to be within 0.1% of its minimum
     start: Tensor | None = None,  # earlier codings, which are never made worse
 ) -> Tensor:  # (points, bases)
     "The codings that minimise `objective`."
@@ -65,6 +66,7 @@ def solve_codings(
 
     residual, weights = points - start @ bases, start + (cheapest[:, None] / (stiffness * spacing)) * (start > 0)
     residual = residual + radius * F.normalize(residual)
+    best, lowest = start, objective(points, bases, start, prices)
     for iteration in range(1, iterations + 1):
         removed = (radius / residual.norm(dim=1, keepdim=True)).clamp_max_(1)
         kept = weights - weights.clamp(low, high)
@@ -72,13 +74,25 @@ def solve_codings(
         codings.addmm_(weights.lerp(kept, 2), from_weights)
         residual.mul_(1 - _RELAX * (1 - removed)).add_(points, alpha=_RELAX).addmm_(codings, bases, alpha=-_RELAX)
         weights.add_(codings.sub_(kept), alpha=_RELAX)
-        if iteration % 20 == 0 and codings.abs().sum(1).mean() < 1e-3:
-            break
-    kept = weights - weights.clamp(low, high)
-    total = kept.sum(1, keepdim=True)
-    codings = torch.where(total > 0.1, kept / total, start)
-    better = objective(points, bases, codings) < objective(points, bases, start)
-    return torch.where(better[:, None], codings, start)
+        if iteration % 25 == 0 or iteration == iterations:
+            codings = kept / kept.sum(1, keepdim=True)
+            cost = objective(points, bases, codings, prices)
+            best = torch.where((cost < lowest)[:, None], codings, best)
+            lowest = torch.fmin(lowest, cost)
+            dual = stiffness * residual.renorm(2, 0, float(radius))
+            if iteration == iterations or _lower_bound(
+                points, bases, prices, dual
+            ).sum() > 0.999 * lowest.sum() - 1e-5 * len(points):
+                break
+    return best
+
+
+def _lower_bound(points: Tensor, bases: Tensor, prices: Tensor, dual: Tensor) -> Tensor:
+    "A value below each point's minimum, by duality, from any rows `dual` no longer than 2 L_h."
+    pull = dual @ bases.T
+    level = (prices - pull).amin(1, keepdim=True)
+    excess = ((pull + level).abs_() / prices.clamp_min(1e-4)).amax(1).clamp_min(1)
+    return ((dual * points).sum(1) + level[:, 0]) / excess
 
 
 _RELAX = 1.7  # over-relaxation: each step goes this many times as far
@@ -111,7 +125,7 @@ def k_means(points: Tensor, count: int, random: torch.Generator, rounds: int = 8
         centres = torch.where(sizes > 0, members.T @ some / sizes, centres)
     return centres
 
-# %% ../../nbs/latent/01_coding.ipynb #909f57a6
+# %% ../../nbs/latent/01_coding.ipynb #aea6210f
 @dataclass
 class LCC:
     "Local coordinate coding of any matrix of vectors."
@@ -168,4 +182,4 @@ def _matrix(points: Tensor) -> Tensor:
 
 
 def _blocks(points: Tensor) -> tuple[Tensor, ...]:
-    return points.split(1024 if points.is_cpu else 65536)
+    return tuple(points.split(1024 if points.is_cpu else 65536))

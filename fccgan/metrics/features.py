@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['as_rgb', 'Extractor', 'pretrained']
 
-# %% ../../nbs/metrics/02_features.ipynb #8beb372d
+# %% ../../nbs/metrics/02_features.ipynb #ff534d99
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file

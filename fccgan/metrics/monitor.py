@@ -17,7 +17,7 @@ from ..data.decode import Pixels
 from .copies import thumbnails
 from .scores import gaussian_distance, moments
 
-# %% ../../nbs/metrics/05_monitor.ipynb #edf72cb4
+# %% ../../nbs/metrics/05_monitor.ipynb #9d0748d5
 class Monitor:
     "The Fréchet distance to some real images, on the features of a fixed random network."
 
@@ -25,7 +25,7 @@ class Monitor:
         random = torch.Generator().manual_seed(0)
         shapes = zip(widths, (real.shape[3], *widths), strict=False)
         kernels = [torch.randn(*shape, 3, 3, generator=random) for shape in shapes]
-        self.kernels = [F.normalize(kernel - kernel.mean((1, 2, 3), True), dim=(1, 2, 3)) for kernel in kernels]
+        self.kernels = [F.normalize((each - each.mean((1, 2, 3), True)).flatten(1)).view_as(each) for each in kernels]
         chosen = real[np.resize(choose(len(real), 1024), max(2, min(len(real), 1024)))]
         features = self.features(chosen)
         self.scale = features.std(0) + 0.1 * features.std(0).mean() + 1e-3

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['leaky', 'ToMaps', 'FCMapping', 'ToVectors', 'FCHead']
 
-# %% ../../nbs/nets/01_fc.ipynb #1ea44240
+# %% ../../nbs/nets/01_fc.ipynb #edd4b2ef
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
 
 # %% ../../nbs/nets/01_fc.ipynb #4dfe06e8

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_tensors', 'read_tensors', 'fill', 'under']
 
-# %% ../../nbs/run/02_tensors.ipynb #a5973a68
+# %% ../../nbs/run/02_tensors.ipynb #bf856f15
 import json
 import zlib
 from collections.abc import Mapping
@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
 
 from ..files import write_atomic
 from .folder import damaged
 
-# %% ../../nbs/run/02_tensors.ipynb #e97fb231
+# %% ../../nbs/run/02_tensors.ipynb #19549c4f
 def _checksum(tensors: Mapping[str, Tensor], notes: Any) -> int:
     total = zlib.crc32(json.dumps(notes).encode())
     for name in sorted(tensors):
@@ -37,9 +37,9 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
     "The tensors and notes in `path`."
     try:
-        with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - it is no dict
-            header = json.loads(file.metadata()["fccgan"])
+        content = path.read_bytes()  # in one go: `safe_open` opens twice, and a trainer may replace the file between
+        tensors, length = load(content), int.from_bytes(content[:8], "little")
+        header = json.loads(json.loads(content[8 : 8 + length])["__metadata__"]["fccgan"])
         if header["crc"] != _checksum(tensors, header["notes"]):
             raise ValueError("its checksum is wrong")
     except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:

@@ -78,7 +78,7 @@ class Average(Callback):
             weight = min(1.0, every / (self.share * learn.steps))
             torch._foreach_lerp_(list(self.target.parameters()), list(learn.model.generator.parameters()), weight)
 
-# %% ../../nbs/training/03_callbacks.ipynb #ec1a0147
+# %% ../../nbs/training/03_callbacks.ipynb #ab9b3d5f
 class ProgressBar(Callback):
     "Show the time left and the latest losses, on stderr."
 
@@ -108,11 +108,7 @@ class ProgressBar(Callback):
 
     def after_fit(self) -> None:
         if self.line is not None:
-            self._draw(
-                self.budget.used()
-                if hasattr(self.learn, "budget")
-                else self.pct_train + 1 / (self.n_iter * self.n_epoch)
-            )
+            self._draw(self.budget.used() if hasattr(self.learn, "budget") else (self.epoch + 1) / self.n_epoch)
             self.line.close()
 
 # %% ../../nbs/training/03_callbacks.ipynb #eecd2887

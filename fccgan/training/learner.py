@@ -55,7 +55,7 @@ class SteadySwitcher(FixedGANSwitcher):
     def before_train(self) -> None:
         pass
 
-# %% ../../nbs/training/02_learner.ipynb #3206e6c2
+# %% ../../nbs/training/02_learner.ipynb #2c3d2525
 def _parts(batch: Any) -> list[Tensor]:
     "A batch's tensors as plain ones, the images first."
     parts = [batch] if isinstance(batch, Tensor) else [part for part in batch if isinstance(part, Tensor)]
@@ -113,13 +113,13 @@ class FCCGANLearner(Loop, GANLearner):
 
     def all_batches(self) -> None:
         self.n_iter = len(self.dl)
-        for self.iter, batch in enumerate(self.dl):
+        for index, batch in enumerate(self.dl):
             images, *others = (part.to(self.dls.device) for part in _parts(batch))
             self.labels = others[0] if self.prior.classes else None
             for gen_mode in (False, True) if self.training else (False,):
                 if self.model.gen_mode == gen_mode or not self.training:
-                    self.pct_train = (self.epoch + self.iter / self.n_iter) / self.n_epoch
-                    self.one_batch(self.iter, (images, images))
+                    self.pct_train = (self.epoch + index / self.n_iter) / self.n_epoch
+                    self.one_batch(index, (images, images))
             self.fakes = None
 
     def _set_device(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -179,6 +179,8 @@ class FCCGANLearner(Loop, GANLearner):
         ]
 
     def _backward(self) -> None:
+        for parameter in self.opt.param_lists[1 if self.model.gen_mode else 0]:
+            parameter.grad = None  # fastai's optimisers leave zeros, on which momentum would act
         self.loss_grad.backward(inputs=self._trained())
 
     @torch.no_grad()

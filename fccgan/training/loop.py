@@ -34,11 +34,11 @@ def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> 
 
     return create
 
-# %% ../../nbs/training/01_loop.ipynb #f316f6fe
+# %% ../../nbs/training/01_loop.ipynb #e496c00b
 def as_loaders(data: Any, device: torch.device | str | None = None) -> DataLoaders:
     "fastai `DataLoaders`, from those or from any one loader of batches."
     loaders = data if isinstance(data, DataLoaders) else DataLoaders(data, [])
-    loaders._device = pick_device(device or loaders.device or getattr(loaders.train, "device", None))
+    loaders._device = pick_device(device or getattr(loaders, "device", None))
     return loaders
 
 

@@ -80,7 +80,7 @@ class _AfterStep(Callback):
             self.raised = error
             raise CancelFitException from error
 
-# %% ../../nbs/training/08_session.ipynb #7a3616ac
+# %% ../../nbs/training/08_session.ipynb #24966555
 class Session:
     "Trains the run in `folder`."
 
@@ -233,7 +233,7 @@ class Session:
         batches = Batches(
             self.images, recipe.batch_size or 0, self.manifest.seed, bool(self.manifest.classes), self.device
         )
-        callbacks = [Losses(), hook := _AfterStep(self)] + [ProgressBar(title)] * (not self.quiet)
+        callbacks = [losses := Losses(), hook := _AfterStep(self)] + [ProgressBar(title)] * (not self.quiet)
         if progress.stage == "embedding":
             learn: Loop = AutoencoderLearner(batches, nets["autoencoder"], bfloat16=recipe.precision == "bfloat16")
         else:
@@ -244,11 +244,10 @@ class Session:
         learn.create_opt()
         restore_optimiser(learn.opt.opt, self.moments)
         fit_within(learn, lambda: self.used(learn.steps), callbacks)
-        if hook.raised or not callbacks[0].finite():
+        if hook.raised or not losses.finite():
             raise hook.raised or Diverged
         self.moments = optimiser_state(learn.opt.opt)
-        losses: Row = callbacks[0].take()
-        return losses
+        return losses.take()
 
     def _advance(self, stage: str) -> None:
         self.progress.stage, self.progress.steps, self.progress.position, self.moments = stage, 0, 0, {}
