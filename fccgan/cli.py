@@ -100,7 +100,7 @@ def _benchmark(**arguments: Any) -> None:
 def _recipes(settings: bool = False) -> None:
     _show(dict(setting_rows()) if settings else {name: summary for name, (summary, _) in RECIPES.items()}, False)
 
-# %% ../nbs/06_cli.ipynb #d91eb1f2
+# %% ../nbs/06_cli.ipynb #5bd5c38b
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -205,9 +205,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"fccgan: {error}")
         return 2
     except OSError as error:
-        say(
-            f"fccgan: {error.strerror or error}: {error.filename or 'while writing'}. Check the path and the free disk space."
-        )
+        cause = f"{error.strerror or error}: {error.filename or 'while writing'}"
+        say(f"fccgan: {cause}. Check the path and the free disk space.")
         return 1
     except KeyboardInterrupt as stop:
         return 128 + int(getattr(stop, "number", 2))

@@ -21,9 +21,9 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UserError(f"The device {name!r} is not available here. Use --device {best}.") from error
 
-# %% ../nbs/core/03_devices.ipynb #8fede3fc
+# %% ../nbs/core/03_devices.ipynb #569ca649
 def has_bfloat16(device: torch.device) -> bool:
     "Whether `device` multiplies bfloat16 matrices natively."
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

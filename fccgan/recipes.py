@@ -14,21 +14,33 @@ from typing import Any, get_args, get_origin
 
 from .errors import UserError, unknown
 
-# %% ../nbs/02_recipes.ipynb #38c1a34f
+# %% ../nbs/02_recipes.ipynb #5ba772ad
 def _setting(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
     "A field with its documentation and the values that it may take."
     return field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
 
 
 _NORMS = "batch", "layer", "none"
+_BACKBONES = (
+    "cnn",
+    "fcc-s",
+    "fcc-p",
+    "dcgan",
+    "fast",
+    "resnet",
+    "fcc-resnet",
+    "progressive",
+    "stackgan-v1",
+    "stackgan-v2",
+)
 
 
 @dataclass(frozen=True)
 class Recipe:
     "Everything that decides how a generator is trained. The defaults are the FCC-GAN paper's."
 
-    backbone: str = _setting("fcc-p", "The pair of networks", "cnn", "fcc-s", "fcc-p", "dcgan", "fast")
-    width: int | None = _setting(None, "Channels at the finest scale; unset, the backbone's own", low=1, high=512)
+    backbone: str = _setting("fcc-p", "The pair of networks", *_BACKBONES)
+    width: int | None = _setting(None, "Scales every layer's channels; unset, the backbone's own", low=1, high=512)
     generator_fc: tuple[int, ...] | None = _setting(
         None, "Hidden FC widths, as 64,512; unset, the backbone's own", low=1, high=16384
     )
@@ -41,7 +53,12 @@ class Recipe:
     )
 
     prior: str = _setting("gaussian", "Where latent vectors come from", "gaussian", "lcc", "lcc++", "fitted")
-    d: int = _setting(100, "Random numbers in a sample; under LCC, the bases that it mixes", low=1, high=4096)
+    d: int = _setting(
+        100,
+        "Random numbers in a sample; under LCC, the bases that it mixes (30 if only the prior is set)",
+        low=1,
+        high=4096,
+    )
     bases: int = _setting(128, "LCC bases, M", low=1, high=4096)
     code_dim: int = _setting(100, "The length of an image's code, d_B", low=2, high=1024)
     l_h: float = _setting(1.0, "LCC's weight on the fit, L_h", low=1e-6)
@@ -50,12 +67,16 @@ class Recipe:
     loss: str = _setting("standard", "The objective", "standard", "minimax", "wasserstein", "wasserstein-gp")
     clip: float = _setting(0.01, "The bound on the critic's weights, under the wasserstein loss", low=1e-6)
     penalty: float = _setting(10.0, "The gradient penalty's weight, under wasserstein-gp")
+    drift: float = _setting(0.0, "The weight on the square of real images' scores")
     reconstruction: float = _setting(
         0.0, "The weight on redrawing real images from their codes, under the fitted prior"
     )
     critic_steps: int = _setting(1, "Critic updates for each generator update", low=1, high=1000)
     fresh_noise: bool = _setting(
         False, "The generator's update draws new noise, in place of reusing the critic's fakes"
+    )
+    generator_batches: int = _setting(
+        1, "With fresh noise, the generator's batch is this many times the critic's", low=1, high=16
     )
     augment: bool | None = _setting(False, "Shift and recolour what the critic sees; auto does so for small sets")
 
@@ -64,9 +85,14 @@ class Recipe:
     critic_lr: float | None = _setting(None, "The critic's learning rate; unset, the same")
     beta1: float = _setting(0.9, "Adam's first decay", high=0.99999)
     beta2: float = _setting(0.999, "Adam's second decay", high=0.99999)
-    lr_decay: float | None = _setting(
-        None, "The rates are divided by 1 + lr_decay × step; unset, 1e-5, or 1e-4 from 64 px"
+    lr_schedule: str = _setting(
+        "inverse",
+        "1 / (1 + lr_decay × step), 1 − lr_decay × step, or halved every 20 epochs",
+        "inverse",
+        "linear",
+        "halving",
     )
+    lr_decay: float | None = _setting(None, "For the first two schedules; unset, 1e-5, or 1e-4 from 64 px")
     batch_size: int | None = _setting(32, "Real images in each critic update", low=2, high=65536)
     precision: str = _setting("float32", "auto is bfloat16 where the hardware has it", "float32", "bfloat16", "auto")
 
@@ -74,7 +100,7 @@ class Recipe:
     keep: str = _setting("latest", "Which generator the run samples from; best is by the monitor", "latest", "best")
     alpha: bool = _setting(False, "Keep transparency as a fourth channel")
 
-# %% ../nbs/02_recipes.ipynb #bb8591cf
+# %% ../nbs/02_recipes.ipynb #34753975
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -86,6 +112,23 @@ _WGAN = Recipe(
     lr=5e-5,
     lr_decay=0.0,
     batch_size=64,
+)
+_WGAN_GP = replace(
+    _WGAN, backbone="dcgan", loss="wasserstein-gp", optimizer="adam", lr=1e-4, beta1=0.0, beta2=0.9, d=128
+)
+_RESNET = replace(
+    _WGAN_GP, backbone="resnet", critic_norm="none", lr=2e-4, lr_schedule="linear", lr_decay=1e-5, generator_batches=2
+)
+_PROGRESSIVE = replace(
+    _WGAN_GP,
+    backbone="progressive",
+    d=512,
+    critic_steps=1,
+    lr=1e-3,
+    beta2=0.99,
+    batch_size=16,
+    drift=1e-3,
+    average=0.02,
 )
 _FAST = Recipe(
     backbone="fast",
@@ -115,9 +158,21 @@ RECIPES: dict[str, tuple[str, Recipe]] = {
     "dcgan": ("DCGAN: LCCGAN's baseline and backbone", _DCGAN),
     "lccgan": ("DCGAN on samples from a local coordinate coding", _LCCGAN),
     "lccgan++": ("LCCGAN with the third-order coding", replace(_LCCGAN, prior="lcc++")),
+    "wgan-gp": ("DCGAN's networks with a gradient penalty", _WGAN_GP),
+    "resnet": ("WGAN-GP's ResNet", _RESNET),
+    "fcc-resnet": ("FCC-GAN's version of that ResNet", replace(_RESNET, backbone="fcc-resnet", loss="standard")),
+    "progressive": ("Progressive GAN: grows from 4 px", _PROGRESSIVE),
+    "stackgan-v1": (
+        "StackGAN: a sketch, then a second stage that redraws it",
+        replace(_DCGAN, backbone="stackgan-v1", lr_schedule="halving"),
+    ),
+    "stackgan-v2": (
+        "StackGAN-v2: three scales at once",
+        replace(_DCGAN, backbone="stackgan-v2", batch_size=24, average=0.02),
+    ),
 }
 
-# %% ../nbs/02_recipes.ipynb #75386181
+# %% ../nbs/02_recipes.ipynb #6674d7f7
 _FIELDS = {item.name: item for item in fields(Recipe)}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -153,6 +208,8 @@ def changed(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
     "`recipe` with some of its settings replaced."
     values: dict[str, Any] = {key: _parse(key, value) for key, value in settings.items()}
     recipe = replace(recipe, **values)
+    if "prior" in values and "d" not in values and recipe.prior.startswith("lcc") and recipe.d >= 100:
+        recipe = replace(recipe, d=min(30, recipe.bases))  # a Gaussian's d would mix nearly all the bases
     if recipe.prior.startswith("lcc") and recipe.d > recipe.bases:
         raise UserError(f"d={recipe.d} is more than the {recipe.bases} bases. Lower d, or raise bases.")
     return recipe

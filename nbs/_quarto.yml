@@ -27,6 +27,8 @@ website:
       - section: FCC-GAN
         contents: [nets/01_fc.ipynb, nets/02_pooling.ipynb, nets/03_convnets.ipynb, 01_losses.ipynb]
       - {section: LCCGAN and priors, contents: latent/*}
+      - section: More backbones
+        contents: [nets/04_canvas.ipynb, nets/05_resnet.ipynb, nets/06_progressive.ipynb, nets/07_stackgan.ipynb]
       - {section: Training, contents: training/*}
       - {section: Using a generator, contents: generate/*}
       - {section: Scores, contents: metrics/*}

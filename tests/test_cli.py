@@ -14,11 +14,14 @@ import fccgan
 from fccgan.recipes import RECIPES
 
 TINY = {"width": 4, "bases": 8}
+BACKBONES = ["resnet", "progressive", "stackgan-v1", "stackgan-v2"]
 
 
 @pytest.mark.parametrize(
     ("recipe", "settings"),
     [(name, {}) for name in RECIPES]
+    + [(name, {"prior": "fitted", "reconstruction": 1, "augment": True}) for name in BACKBONES]
+    + [(name, {"prior": "lcc"}) for name in BACKBONES]
     + [
         ("wgan", {"backbone": "fcc-p", "loss": "wasserstein-gp", "prior": "lcc++", "d": 8}),
         (
@@ -132,7 +135,7 @@ def test_collapse_is_reported(cli, small, tmp_path):
     assert status == 0 and "Collapsed" in error and "Collapsed" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("recipe", ["fast", "fcc-p", "lccgan"])
+@pytest.mark.parametrize("recipe", ["fast", "fcc-p", "lccgan", *BACKBONES])
 def test_uses_of_a_generator(cli, pets, tmp_path, recipe):
     run = fccgan.train(pets, tmp_path / "run", recipe, steps=3, set=TINY, conditional=recipe != "fcc-p", quiet=True)
     first, second = pets / "cats/00.png", pets / "dogs/06.png"

@@ -58,6 +58,8 @@ def assert_same(first, second):
         ("lccgan", 400, [("embedding", 1, signal.SIGTERM), ("prior", 0, signal.SIGINT)]),
         ("fast", 600, [("prior", 0, signal.SIGKILL), ("gan", 30, signal.SIGTERM), ("gan", 270, signal.SIGKILL)]),
         ("wgan", 100, [("gan", 10, signal.SIGKILL)]),
+        ("progressive", 200, [("gan", 50, signal.SIGKILL)]),
+        ("stackgan-v1", 150, [("gan", 10, signal.SIGKILL), ("gan", 80, signal.SIGTERM)]),
     ],
 )
 def test_a_stopped_and_moved_run_ends_bit_for_bit(spawn, small, tmp_path, recipe, steps, stops):

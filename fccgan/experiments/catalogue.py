@@ -9,7 +9,7 @@ __all__ = ['Variants', 'FCC_GAN', 'LCCGAN', 'EXPERIMENTS', 'Experiment']
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #0f0c39d5
+# %% ../../nbs/experiments/01_catalogue.ipynb #edc88aa6
 Variants: TypeAlias = dict[str, tuple[str, dict[str, Any]]]  # label: recipe and settings
 
 
@@ -23,9 +23,8 @@ class Experiment:
     epochs: dict[int, int] = field(default_factory=dict)  # the paper's schedule, by the number of training images
     usual_epochs: int = 50  # for other data
     looks: int = 1  # how many times each run is scored, evenly through its schedule
-    size: int | None = None
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #e7f32017
+# %% ../../nbs/experiments/01_catalogue.ipynb #9dfed589
 _THREE = "cnn", "fcc-s", "fcc-p"
 _SCHEDULE = {73_257: 100, 50_000: 150}
 _GENERATOR_FC = {1: (), 2: (512,), 3: (64, 512), 4: (64, 256, 512), 5: (64, 128, 256, 512)}
@@ -75,6 +74,13 @@ FCC_GAN = {
         },
         looks=10,
     ),
+    "fcc-resnet": Experiment(
+        "Table 9",
+        "FC layers also improve WGAN-GP's ResNet.",
+        {name: (name, {}) for name in ("resnet", "fcc-resnet")},
+        usual_epochs=640,
+        looks=10,  # 100,000 steps of CIFAR-10
+    ),
     "fcc-depth": Experiment("Figure 8", "Three FC layers are best.", _fc_depths(), looks=10),
     "fcc-stability": Experiment(
         "Table 10, Figure 9",
@@ -83,7 +89,7 @@ FCC_GAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #28703b9f
+# %% ../../nbs/experiments/01_catalogue.ipynb #9ca157d4
 _PRIORS = {"gaussian": "dcgan", "lcc": "lccgan", "lcc++": "lccgan++"}
 
 LCCGAN = {
@@ -91,6 +97,16 @@ LCCGAN = {
         "Figure 5, Tables I to VI and VIII",
         "At the same d, LCC beats the Gaussian prior and LCC++ beats LCC; at d = 5 they rival a Gaussian of 100.",
         {f"{prior}/{d}": (recipe, {"d": d}) for d in (3, 5, 10, 30, 100) for prior, recipe in _PRIORS.items()},
+        usual_epochs=25,
+    ),
+    "lcc-backbones": Experiment(
+        "Table VII; with --size 128 or 256, Table XI",
+        "LCC improves every backbone.",
+        {
+            f"{name}/{prior}": (name, {"prior": prior, "d": 30})
+            for name in ("dcgan", "wgan-gp", "stackgan-v1", "stackgan-v2", "progressive")
+            for prior in _PRIORS
+        },
         usual_epochs=25,
     ),
     "lcc-local-bases": Experiment(

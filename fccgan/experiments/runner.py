@@ -28,7 +28,7 @@ from ..metrics.judge import Judge
 from ..run.folder import is_run, require_unused, writing
 from ..train_run import train
 
-# %% ../../nbs/experiments/02_runner.ipynb #8eeaca0d
+# %% ../../nbs/experiments/02_runner.ipynb #b9750f3c
 Result = dict[str, Any]  # the content of results.json
 SHOWN = "fd", "is", "precision", "recall"
 
@@ -137,7 +137,7 @@ def reproduce(
     if epochs and steps:
         raise UserError("Give one budget, not epochs and steps.")
     require_positive(epochs=epochs, steps=steps, seeds=seeds, looks=looks)
-    images = load_images(data, size or plan.size, limit=64)
+    images = load_images(data, size, limit=64)
     report_skipped(images)
     budget = {"steps": steps} if steps else {"epochs": epochs or plan.epochs.get(len(images), plan.usual_epochs)}
     variants = {

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Shape', 'BACKBONES', 'Backbone', 'design', 'build_generator', 'build_critic', 'build_prior']
 
-# %% ../../nbs/run/03_networks.ipynb #a2ff2262
+# %% ../../nbs/run/03_networks.ipynb #a234bcf9
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,9 +16,13 @@ from ..latent.conditional import ConditionalPrior
 from ..latent.fitted import FittedPrior
 from ..latent.priors import GaussianPrior, LCCPrior, Prior
 from ..nets import convnets
+from ..nets.canvas import Doubling
+from ..nets.progressive import ProgressiveCritic, ProgressiveGenerator
+from ..nets.resnet import ResNetGenerator, resnet_critic
+from ..nets.stackgan import StackV1Critic, StackV1Generator, StackV2Critic, StackV2Generator
 from ..recipes import Recipe
 
-# %% ../../nbs/run/03_networks.ipynb #9bce0bcb
+# %% ../../nbs/run/03_networks.ipynb #106f1ac7
 Shape = tuple[int, int, int]  # of an image: height, width, channels
 
 
@@ -28,6 +33,11 @@ class Backbone(NamedTuple):
     critic_fc: tuple[int, ...] = ()
     pool: bool = False
     dcgan: bool = False  # 4×4 kernels at every size, and no normalisation in the critic's first layer
+    output: type[nn.Module] = nn.Tanh
+    width: int | None = None
+    generator: Callable[[convnets.Design, int], nn.Module] = convnets.generator
+    critic: Callable[[convnets.Design, Doubling, int], nn.Module] | None = None  # for a generator that doubles
+    narrow_critic: bool = False  # half the generator's width
 
 
 BACKBONES = {
@@ -35,30 +45,40 @@ BACKBONES = {
     "fcc-s": Backbone((64, 512), (512, 64, 16)),
     "fcc-p": Backbone((64, 512), (512, 64, 16), pool=True),
     "dcgan": Backbone(dcgan=True),
-    "fast": Backbone(dcgan=True),
+    "fast": Backbone(dcgan=True, output=convnets.ClippedTanh),
+    "resnet": Backbone(width=128, generator=ResNetGenerator, critic=resnet_critic),
+    "fcc-resnet": Backbone((64, 512), (16,), width=128, generator=ResNetGenerator, critic=resnet_critic),
+    "progressive": Backbone(width=512, generator=ProgressiveGenerator, critic=ProgressiveCritic),
+    "stackgan-v1": Backbone(width=192, generator=StackV1Generator, critic=StackV1Critic, narrow_critic=True),
+    "stackgan-v2": Backbone(width=64, generator=StackV2Generator, critic=StackV2Critic),
 }
 
-# %% ../../nbs/run/03_networks.ipynb #6245897c
+# %% ../../nbs/run/03_networks.ipynb #f763cf9e
 def design(recipe: Recipe, shape: Shape) -> convnets.Design:
     "What the generator and the critic have in common."
-    small = min(shape[:2]) < 32 and not BACKBONES[recipe.backbone].dcgan
-    return convnets.Design(shape[:2], shape[2], recipe.width or (32 if small else 64), 3 if small else 4)
+    backbone = BACKBONES[recipe.backbone]
+    small = min(shape[:2]) < 32 and not backbone.dcgan
+    width = recipe.width or backbone.width or (32 if small else 64)
+    return convnets.Design(shape[:2], shape[2], width, 3 if small else 4, output=backbone.output)
 
 
 def build_generator(recipe: Recipe, shape: Shape, inputs: int) -> nn.Module:
     "The generator of `recipe`, for latent vectors of length `inputs`."
-    fc = BACKBONES[recipe.backbone].generator_fc if recipe.generator_fc is None else recipe.generator_fc
-    return convnets.generator(
+    backbone = BACKBONES[recipe.backbone]
+    fc = backbone.generator_fc if recipe.generator_fc is None else recipe.generator_fc
+    return backbone.generator(
         replace(design(recipe, shape), fc=fc, norm=recipe.generator_norm, deep=recipe.generator_deep), inputs
     )
 
 
-def build_critic(recipe: Recipe, shape: Shape, classes: int = 0) -> nn.Module:
-    "The critic of `recipe`, with a score for the image and one for each class."
+def build_critic(recipe: Recipe, shape: Shape, classes: int = 0, generator: nn.Module | None = None) -> nn.Module:
+    "The critic of `recipe` for `generator`, with a score for the image and one for each class."
     backbone = BACKBONES[recipe.backbone]
     fc = backbone.critic_fc if recipe.critic_fc is None else recipe.critic_fc
     norm = "layer" if (recipe.loss, recipe.critic_norm) == ("wasserstein-gp", "batch") else recipe.critic_norm
     own = replace(design(recipe, shape), fc=fc, norm=norm, deep=recipe.critic_deep)
+    if backbone.critic and isinstance(generator, Doubling):
+        return backbone.critic(replace(own, width=max(1, own.width >> backbone.narrow_critic)), generator, 1 + classes)
     return convnets.critic(own, backbone.pool, not backbone.dcgan, 1 + classes)
 
 

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['SMALL_SET', 'resolve', 'build_networks', 'recipe_learner']
 
-# %% ../../nbs/training/05_assemble.ipynb #c4937c5c
+# %% ../../nbs/training/05_assemble.ipynb #a085e90b
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,9 +20,11 @@ from ..data.cache import ImageSet
 from ..devices import has_bfloat16
 from ..latent.priors import Prior
 from ..losses import LOSSES
+from ..nets.canvas import Doubling
 from ..recipes import Recipe
 from ..run.networks import Shape, build_critic, build_generator, build_prior
 from .callbacks import DecayRates
+from .growth import Drift, Growth
 from .learner import FCCGANLearner, SteadySwitcher
 from .loop import optimizer
 
@@ -63,11 +66,12 @@ def resolve(recipe: Recipe, images: ImageSet, device: torch.device, minutes: flo
         recipe = replace(recipe, width=max(width for least, width in _WIDTHS if steps >= least))
     return recipe
 
-# %% ../../nbs/training/05_assemble.ipynb #3fbe7886
+# %% ../../nbs/training/05_assemble.ipynb #e4683301
 def build_networks(recipe: Recipe, shape: Shape, classes: int = 0) -> tuple[Prior, nn.Module, nn.Module]:
     "A new prior, generator and critic."
     prior = build_prior(recipe, shape, classes)
-    return prior, build_generator(recipe, shape, prior.latent_dim), build_critic(recipe, shape, classes)
+    generator = build_generator(recipe, shape, prior.latent_dim)
+    return prior, generator, build_critic(recipe, shape, classes, generator)
 
 
 def recipe_learner(
@@ -89,6 +93,7 @@ def recipe_learner(
         clip=recipe.clip if recipe.loss == "wasserstein" else None,
         penalty=recipe.penalty if recipe.loss == "wasserstein-gp" else 0.0,
         fresh_noise=recipe.fresh_noise,
+        generator_batches=recipe.generator_batches,
         augment=augment if recipe.augment else None,
         reconstruction=recipe.reconstruction,
         lr=[recipe.lr, recipe.lr if recipe.critic_lr is None else recipe.critic_lr],
@@ -96,6 +101,13 @@ def recipe_learner(
         bfloat16=recipe.precision == "bfloat16",
         **kwargs,
     )
-    if recipe.lr_decay:
-        learn.add_cb(DecayRates(recipe.lr_decay))
+    decay, epoch = recipe.lr_decay or 0, len(batches) / recipe.critic_steps
+    schedules: dict[str, Callable[[int], float]] = {
+        "inverse": lambda step: 1 / (1 + decay * step),
+        "linear": lambda step: max(0, 1 - decay * step),
+        "halving": lambda step: 0.5 ** (step // (20 * max(epoch, 100))),  # an epoch of a tiny set counts as 100 steps
+    }
+    if decay or recipe.lr_schedule == "halving":
+        learn.add_cb(DecayRates(schedules[recipe.lr_schedule]))
+    learn.add_cbs([Growth()] * isinstance(generator, Doubling) + [Drift(recipe.drift)] * bool(recipe.drift))
     return learn

@@ -49,19 +49,19 @@ def fit_within(learn: Any, used: Callable[[], float], cbs: list[Callback] | None
     "Fit `learn` for as many epochs as it takes `used()` to reach 1."
     learn.fit(sys.maxsize, cbs=[Budget(used), EndOfBudget(), *(cbs or [])])
 
-# %% ../../nbs/training/03_callbacks.ipynb #76548c7a
+# %% ../../nbs/training/03_callbacks.ipynb #bef9dfec
 class DecayRates(Callback):
-    "Keras's decay of the learning rates."
+    "Multiply the learning rates by `factor(step)`."
 
-    def __init__(self, decay: float):
-        self.decay = decay
+    def __init__(self, factor: Callable[[int], float]):
+        self.factor = factor
 
     def before_fit(self) -> None:
         self.initial = [hypers["lr"] for hypers in self.opt.hypers]
 
     def before_batch(self) -> None:
         for group, rate in zip(self.learn.opt.opt.param_groups, self.initial, strict=True):
-            group["lr"] = rate / (1 + self.decay * self.learn.steps)
+            group["lr"] = rate * self.factor(self.learn.steps)
 
 # %% ../../nbs/training/03_callbacks.ipynb #cc5302f1
 class Average(Callback):

@@ -26,11 +26,11 @@ from ..recipes import Recipe
 from ..run.networks import Shape, design
 from .loop import Loop, as_loaders, optimizer
 
-# %% ../../nbs/training/04_embedding.ipynb #485141dc
+# %% ../../nbs/training/04_embedding.ipynb #0d09d7ff
 def build_autoencoder(recipe: Recipe, shape: Shape) -> nn.Sequential:
     "An encoder and a decoder."
     full = design(recipe, shape)
-    half = replace(full, width=max(4, full.width // 2))
+    half = replace(full, width=max(4, min(32, full.width // 2)))
     encoder = convnets.critic(half, normalise_first=False, outputs=recipe.code_dim)
     return nn.Sequential(encoder, convnets.generator(half, recipe.code_dim))
 

@@ -55,7 +55,7 @@ class SteadySwitcher(FixedGANSwitcher):
     def before_train(self) -> None:
         pass
 
-# %% ../../nbs/training/02_learner.ipynb #2c3d2525
+# %% ../../nbs/training/02_learner.ipynb #a1faed46
 def _parts(batch: Any) -> list[Tensor]:
     "A batch's tensors as plain ones, the images first."
     parts = [batch] if isinstance(batch, Tensor) else [part for part in batch if isinstance(part, Tensor)]
@@ -76,6 +76,7 @@ class FCCGANLearner(Loop, GANLearner):
         clip: float | None = None,  # the bound on the critic's weights, those of normalisation included
         penalty: float = 0.0,  # the gradient penalty's weight
         fresh_noise: bool = False,  # the generator's update does not reuse the critic's fakes
+        generator_batches: int = 1,  # with fresh noise, its batch is this many times the critic's
         augment: Callable[[Tensor], Tensor] | None = None,  # applied to everything that the critic sees
         reconstruction: float = 0.0,  # the weight on redrawing real images; needs a prior with an encoder
         lr: float | list[float] = 2e-4,  # or the generator's and the critic's
@@ -90,6 +91,7 @@ class FCCGANLearner(Loop, GANLearner):
             prior = GaussianPrior(*[part.shape[1] for part in beside if part.is_floating_point() and part.ndim == 2])
         self.prior, self.clip, self.penalty = prior.to(dls.device), clip, penalty
         self.fresh_noise, self.augment, self.reconstruction = fresh_noise, augment, reconstruction
+        self.generator_batches = generator_batches
         self.fakes: tuple[Tensor, Tensor | None] | None = None
         super().__init__(
             dls,
@@ -115,7 +117,7 @@ class FCCGANLearner(Loop, GANLearner):
         self.n_iter = len(self.dl)
         for index, batch in enumerate(self.dl):
             images, *others = (part.to(self.dls.device) for part in _parts(batch))
-            self.labels = others[0] if self.prior.classes else None
+            self.images, self.labels = images, others[0] if self.prior.classes else None
             for gen_mode in (False, True) if self.training else (False,):
                 if self.model.gen_mode == gen_mode or not self.training:
                     self.pct_train = (self.epoch + index / self.n_iter) / self.n_epoch
@@ -128,9 +130,10 @@ class FCCGANLearner(Loop, GANLearner):
     def _split(self, batch: tuple[Tensor, Tensor]) -> None:
         self.xb, self.yb = batch[:1], batch[1:]
 
-    def _generate(self, real: Tensor) -> tuple[Tensor, Tensor | None]:
+    def _generate(self, batches: int = 1) -> tuple[Tensor, Tensor | None]:
         "Fakes and their labels. With a reconstruction term, the first half are drawn from real images' codes."
-        noise = torch.randn(len(real), self.prior.noise_dim, device=real.device)
+        real = self.images
+        noise = torch.randn(batches * len(real), self.prior.noise_dim, device=real.device)
         with torch.autocast(real.device.type, enabled=False):
             latent, labels = self.prior(noise), self.prior.labels(noise)
             if self.reconstruction:
@@ -138,18 +141,19 @@ class FCCGANLearner(Loop, GANLearner):
         if labels is not None and self.labels is not None:
             if self.reconstruction:
                 labels[: len(real) // 2] = self.labels[: len(real) // 2]
-            labels = torch.where(self.labels < 0, -1, labels)
+            labels = torch.where(self.labels.repeat(batches) < 0, -1, labels)
         return self.model.generator(latent), labels
 
     def _score(self, images: Tensor, labels: Tensor | None) -> Tensor:
         scores: Tensor = self.model.critic(self.augment(images) if self.augment else images).float()
         if labels is None:
             return scores
-        return scores[:, :1] + (scores * F.one_hot(labels + 1, scores.shape[1]))[:, 1:].sum(1, keepdim=True)
+        own = F.one_hot(labels + 1, scores.shape[-1]).view(len(labels), *[1] * (scores.ndim - 2), -1)
+        return scores[..., :1] + (scores * own)[..., 1:].sum(-1, keepdim=True)
 
     def _critic_loss(self, real: Tensor) -> Tensor:
         with torch.set_grad_enabled(self.training and not self.fresh_noise):
-            fake, labels = self._generate(real)
+            fake, labels = self._generate()
         self.fakes = None if self.fresh_noise else (fake, labels)
         self.pred = self._score(real, self.labels)
         self("after_pred")
@@ -159,7 +163,7 @@ class FCCGANLearner(Loop, GANLearner):
         return loss
 
     def _generator_loss(self, real: Tensor) -> Tensor:
-        self.pred, labels = self.fakes or self._generate(real)
+        self.pred, labels = self.fakes or self._generate(self.generator_batches)
         self("after_pred")
         loss: Tensor = self.loss_func.gen_loss_func(self._score(self.pred, labels), self.pred, real)
         if self.reconstruction:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT_SECONDS', 'COLUMNS', 'Diverged', 'Session']
 
-# %% ../../nbs/training/08_session.ipynb #4277dbb1
+# %% ../../nbs/training/08_session.ipynb #a715420c
 import copy
 import csv
 import io
@@ -41,6 +41,7 @@ from fccgan.training.checkpoint import (
     restore_random,
 )
 from .embedding import AutoencoderLearner, build_autoencoder, fit_lcc_prior, fit_linear_prior
+from .growth import grow
 from .loop import Loop
 from .watch import Losses, Row, Watch, findings, is_due, merit, snapshot
 
@@ -80,7 +81,7 @@ class _AfterStep(Callback):
             self.raised = error
             raise CancelFitException from error
 
-# %% ../../nbs/training/08_session.ipynb #24966555
+# %% ../../nbs/training/08_session.ipynb #f425d782
 class Session:
     "Trains the run in `folder`."
 
@@ -211,6 +212,8 @@ class Session:
         look, save = is_due(learn.steps, learn.dls.train.batch_size), time.monotonic() - self.saved > CHECKPOINT_SECONDS
         if (look or save or self.signals or learn.steps % 16 == 0) and not learn.losses.finite():
             raise Diverged
+        if progress.stage == "gan" and (look or save or self.signals):
+            grow(self.nets, 0)  # brings the average to the generator's phase
         if look and progress.stage == "embedding":
             progress.history.append(self._row(learn.losses.take()))
         elif look:
@@ -270,6 +273,7 @@ class Session:
                 fit_lcc_prior(inner, self.nets.get_submodule("autoencoder.0"), self.images, self.recipe)
             self._advance("gan")
         losses, history = self._fit("GAN"), self.progress.history
+        grow(self.nets, 1)
         sampler, row = self._look(losses)
         self.save(
             (
