@@ -5,17 +5,20 @@
 # %% auto #0
 __all__ = ['evaluate']
 
-# %% ../nbs/04_evaluation.ipynb #a6616e00
+# %% ../nbs/04_evaluation.ipynb #bfe90fcb
+from tempfile import TemporaryFile
 from typing import Any
 
+import numpy as np
 import torch
 
 from .data.images import LARGEST, SizeLike, load_images, own_size, report_skipped
+from .files import cache_folder
 from .generate.trained import Run
 from .metrics.judge import Judge
 from .run.folder import is_run
 
-# %% ../nbs/04_evaluation.ipynb #d71b4f25
+# %% ../nbs/04_evaluation.ipynb #c1d674f4
 def evaluate(
     source: Any,  # a run or its folder, or anything that `against` can be
     against: Any = None,  # the real images: a path, a name, an array and so on; by default the bundled sample
@@ -36,4 +39,9 @@ def evaluate(
         report_skipped(fake)
     report_skipped(real)
     judge = Judge(real, features, n, seed, per_class, device)
-    return judge(run.sample(n, seed) if fake is None else fake.pixels)
+    if fake is not None:
+        return judge(fake.pixels)
+    with TemporaryFile(dir=cache_folder("features")) as file:  # 50,000 large samples need not fit in memory
+        file.writelines(batch.tobytes() for batch in run.sampler.batches(run.sampler.noise(n, seed), n))
+        file.flush()
+        return judge(np.memmap(file, np.uint8, "r", shape=(n, *run.shape)))

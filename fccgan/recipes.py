@@ -100,7 +100,7 @@ class Recipe:
     keep: str = _setting("latest", "Which generator the run samples from; best is by the monitor", "latest", "best")
     alpha: bool = _setting(False, "Keep transparency as a fourth channel")
 
-# %% ../nbs/02_recipes.ipynb #34753975
+# %% ../nbs/02_recipes.ipynb #221f98e2
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -135,7 +135,7 @@ _FAST = Recipe(
     prior="fitted",
     d=32,
     code_dim=32,
-    reconstruction=2.0,
+    reconstruction=0.5,
     augment=None,
     lr=5e-4,
     critic_lr=1.5e-3,

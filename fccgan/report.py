@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['advice', 'write_report']
 
-# %% ../nbs/05_report.ipynb #33e5dce7
+# %% ../nbs/05_report.ipynb #42f1e649
 import base64
 import io
 import shlex
@@ -17,12 +17,13 @@ import numpy as np
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
+from .data.batches import choose
 from .data.decode import Pixels
 from .data.pictures import grid, png
 from .files import write_atomic
-from .metrics.copies import Neighbours
+from .metrics.copies import Neighbours, shrunk
 from .run.folder import Manifest
-from .training.session import Session
+from .training.state import State
 from .training.watch import Row
 
 # %% ../nbs/05_report.ipynb #1db7a50f
@@ -41,7 +42,7 @@ def advice(manifest: Manifest, folder: Path) -> dict[str, str]:
     found = [name for name in manifest.findings if name != "improving"] or manifest.findings or ["steady"]
     return {name: texts[name] for name in found}
 
-# %% ../nbs/05_report.ipynb #783e34cc
+# %% ../nbs/05_report.ipynb #0dbc55ba
 def _embedded(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
@@ -62,9 +63,11 @@ def _curves(history: list[Row], names: tuple[str, ...], log: bool = False) -> st
     return _embedded(file.getvalue(), "svg+xml")
 
 
-def write_report(session: Session) -> None:
+def write_report(session: State) -> None:
     "Write `report.html` for a session that has ended."
-    manifest, training, shown = session.manifest, session.images.pixels[:20_000], session.samples[:8]
+    manifest, training, shown = session.manifest, session.images.pixels, session.samples[:8]
+    searched = choose(len(training), max(5000, 2**25 // training[0].size))
+    nearest = searched[Neighbours(shrunk(training, searched))(shown)[1][:, 0].numpy()]
     steps = sorted(session.frames, key=int)
     template = (files("fccgan") / "assets" / "report.html").read_text(encoding="utf-8")
     page = (
@@ -79,8 +82,8 @@ def write_report(session: Session) -> None:
             frames=[(step, _picture(session.frames[step].numpy(), 8)) for step in steps],
             losses=_curves(session.history, ("generator_loss", "critic_loss")),
             monitor=_curves(session.history, ("monitor",), log=True),
-            nearest=_picture(np.concatenate([shown, training[Neighbours(training)(shown)[1][:, 0].numpy()]]), 8),
-            searched=len(training),
+            nearest=_picture(np.concatenate([shown, training[nearest]]), 8),
+            searched=len(searched),
             settings=asdict(manifest.settings),
         )
     )

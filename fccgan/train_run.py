@@ -69,7 +69,7 @@ def _saved_images(manifest: Manifest, data: Any) -> ImageSet:
     manifest.data["source"] = source
     return images
 
-# %% ../nbs/03_train.ipynb #f7bbe341
+# %% ../nbs/03_train.ipynb #9542a323
 _SHAPING = (
     "backbone",
     "width",
@@ -100,7 +100,7 @@ def _new_run(
         "limit": size_limit(budget.get("minutes"), device.type),
     }
     if parent is not None:
-        old = read_manifest(parent)
+        old = Run(parent, device).manifest
         _require_same(
             old,
             {key: asked[key] for key in ("recipe", "size")},

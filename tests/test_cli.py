@@ -160,6 +160,13 @@ def test_uses_of_a_generator(cli, pets, tmp_path, recipe):
     assert b"fccgan/" not in (tmp_path / "model.onnx").read_bytes()
 
 
+def test_fine_tuning_with_classes_keeps_the_lcc_bases(pets, tmp_path):
+    first = fccgan.train(pets, tmp_path / "first", "lccgan", steps=1, set=TINY, quiet=True)
+    (first.folder / "checkpoint.safetensors").unlink()
+    second = fccgan.train(pets, tmp_path / "second", steps=1, conditional=True, from_run=first.folder, quiet=True)
+    assert torch.equal(second.sampler.prior.inner.bases, first.sampler.prior.bases)
+
+
 def test_fine_tuning_starts_from_the_weights(trained, pets, tmp_path):
     tuned = fccgan.train(pets, tmp_path / "tuned", steps=1, conditional=True, from_run=trained.folder, quiet=True)
     old, new = (list(run.sampler.generator.parameters())[-2] for run in (trained, tuned))

@@ -32,7 +32,7 @@ from ..metrics.judge import Judge
 from ..recipes import get_recipe
 from ..training.assemble import build_networks, resolve
 
-# %% ../../nbs/benchmarks/06_race.ipynb #4116a904
+# %% ../../nbs/benchmarks/06_race.ipynb #3791e539
 MARKS = 150, 300, 600  # seconds at which a peer is scored
 BUDGETS = 15, 30, 60, 120  # seconds for `fast`
 
@@ -58,9 +58,9 @@ class Stopwatch:
         return not self.marks
 
 
-def _textbook(name: str, batch_size: int) -> Callable[..., dict[float, Pixels]]:
+def _textbook(name: str, batch_size: int, width: int | None = None) -> Callable[..., dict[float, Pixels]]:
     def train(images: ImageSet, seed: int, marks: tuple[float, ...]) -> dict[float, Pixels]:
-        recipe = resolve(get_recipe(name, batch_size=batch_size), images, torch.device("cpu"))
+        recipe = resolve(get_recipe(name, batch_size=batch_size, width=width), images, torch.device("cpu"))
         generator, critic = map(textbook_form, build_networks(recipe, images.pixels.shape[1:])[1:])
         watch = Stopwatch(generator, images.pixels.shape[1:3], marks)
         any(watch.finished() for _ in textbook_steps(recipe, generator, critic, Batches(images, batch_size, seed), 100))
@@ -97,7 +97,7 @@ def _fast(images: ImageSet, seed: int, marks: tuple[float, ...]) -> dict[float, 
     return samples
 
 
-RUNNERS = {"fast": _fast, "FCC-P": _textbook("fcc-p", 32), "DCGAN": _textbook("dcgan", 128), "fastai": _fastai}
+RUNNERS = {"fast": _fast, "FCC-P": _textbook("fcc-p", 32), "DCGAN": _textbook("dcgan", 128, 64), "fastai": _fastai}
 
 
 def race(name: str, images: ImageSet, runner: str, seed: int) -> Rows:

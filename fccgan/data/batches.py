@@ -17,10 +17,10 @@ from torch import Tensor
 from .cache import ImageSet
 from .decode import Pixels
 
-# %% ../../nbs/data/08_batches.ipynb #56023b60
+# %% ../../nbs/data/08_batches.ipynb #39c30cb0
 def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
     "uint8 N×H×W×C as floats in [-1, 1], N×C×H×W."
-    return torch.tensor(pixels).to(device, non_blocking=True).permute(0, 3, 1, 2).div(127.5).sub_(1)
+    return torch.tensor(pixels).to(device).permute(0, 3, 1, 2).div(127.5).sub_(1)
 
 
 def quantise(images: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def choose(count: int, most: int, seed: int = 0) -> NDArray[np.intp]:
     "The sorted indices of a random `most` out of `count` things, or of all if there are no more."
     return np.sort(np.random.default_rng(seed).choice(count, min(count, most), replace=False))
 
-# %% ../../nbs/data/08_batches.ipynb #c4455b86
+# %% ../../nbs/data/08_batches.ipynb #93ea3133
 class Batches:
     "Batches of `(images,)` or `(labels, images)`; one pass of iteration is one epoch."
 
@@ -73,6 +73,6 @@ class Batches:
             self.position += 1
             images = to_tensor(self.images.pixels[chosen], self.device)
             if self.labelled:
-                yield torch.tensor(self.images.labels[chosen]).long().to(self.device, non_blocking=True), images
+                yield torch.tensor(self.images.labels[chosen]).long().to(self.device), images
             else:
                 yield (images,)

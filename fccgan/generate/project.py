@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['project', 'nearby']
 
-# %% ../../nbs/generate/02_project.ipynb #6a90ac6a
+# %% ../../nbs/generate/02_project.ipynb #c949d0f5
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from .sampler import BATCH, Sampler
+from .sampler import Sampler
 
-# %% ../../nbs/generate/02_project.ipynb #11c49e95
+# %% ../../nbs/generate/02_project.ipynb #a4a6a6c3
 @torch.no_grad()
 def _starts(sampler: Sampler, images: Tensor) -> Tensor:
-    tries = list(sampler.noise(2048))
+    tries = list(sampler.noise(32 * sampler.batch))
     if (guess := sampler.prior.noise_for(images)) is not None:
         tries.append(guess)
     distances = torch.cat([torch.cdist(images.flatten(1), sampler(noise).flatten(1)) for noise in tries], 1)
@@ -27,7 +27,7 @@ def _starts(sampler: Sampler, images: Tensor) -> Tensor:
 def project(sampler: Sampler, images: Tensor, steps: int = 150) -> Tensor:
     "The noise whose samples come closest to `images`."
     found = []
-    for targets in images.split(BATCH):
+    for targets in images.split(sampler.batch):
         chosen, free = _starts(sampler, targets).tensor_split([sampler.prior.choices], 1)
         free = free.clone().requires_grad_()
         optimiser = torch.optim.Adam([free], 0.1)

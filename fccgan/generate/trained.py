@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run']
 
-# %% ../../nbs/generate/05_trained.ipynb #51e48007
+# %% ../../nbs/generate/05_trained.ipynb #24a85ca2
 import base64
 import html
 import os
@@ -28,12 +28,12 @@ from ..files import PathLike, write_atomic
 from .export import to_onnx
 from .interpolate import path
 from .project import nearby, project
-from .sampler import BATCH, Sampler
+from .sampler import Sampler, batch_for
 from ..run.folder import GENERATOR, read_manifest
 from ..run.networks import build_generator, build_prior
 from ..run.tensors import fill, read_tensors
 
-# %% ../../nbs/generate/05_trained.ipynb #ac65de60
+# %% ../../nbs/generate/05_trained.ipynb #646dbc07
 def _deliver(batches: Iterable[Pixels], count: int, out: PathLike | None, columns: int | None = None) -> Any:
     if out is None:
         return np.concatenate(list(batches)).view(Images)
@@ -49,7 +49,9 @@ class Run:
         self.shape = manifest.height, manifest.width, manifest.channels
         with torch.random.fork_rng(devices=[]):
             prior = build_prior(manifest.settings, self.shape, len(manifest.classes))
-            self.sampler = Sampler(prior, build_generator(manifest.settings, self.shape, prior.latent_dim))
+            self.sampler = Sampler(
+                prior, build_generator(manifest.settings, self.shape, prior.latent_dim), batch_for(*self.shape[:2])
+            )
         fill(self.sampler, read_tensors(self.folder / GENERATOR)[0], self.folder / GENERATOR)
         self.sampler.to(self.device).eval().requires_grad_(False)
 
@@ -102,7 +104,7 @@ class Run:
     def project(self, images: Sequence[Any], out: PathLike | None = None) -> Any:
         "Each of `images`, followed by the nearest that the generator can draw."
         targets = self._read(images)
-        drawn = torch.cat([self.sampler(noise) for noise in project(self.sampler, targets).split(BATCH)])
+        drawn = torch.cat([self.sampler(noise) for noise in project(self.sampler, targets).split(self.sampler.batch)])
         pairs = to_pixels(torch.stack([targets, drawn], 1).flatten(0, 1))
         return _deliver([pairs], len(pairs), out, columns=min(len(pairs), 8))
 
@@ -126,7 +128,7 @@ class Run:
         if len(stops) < 2 or frames < 2:
             raise UserError("A path needs at least two seeds or images, and two frames.")
         legs = [path(self.sampler, *ends, frames + loop)[:frames] for ends in pairwise(stops + stops[:loop])]
-        batches = (to_pixels(self.sampler.generator(part)) for part in torch.cat(legs).split(BATCH))
+        batches = (to_pixels(self.sampler.generator(part)) for part in torch.cat(legs).split(self.sampler.batch))
         return _deliver(batches, len(legs) * frames, out, columns=frames)
 
     def export(self, out: PathLike) -> None:

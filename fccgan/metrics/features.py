@@ -63,8 +63,18 @@ class Extractor:
                     bar.update(len(part))
         return results[0], results[1]
 
-# %% ../../nbs/metrics/02_features.ipynb #9039fee7
+# %% ../../nbs/metrics/02_features.ipynb #dfb20f91
+class _PointwiseLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim != 3 or not input.is_cpu:
+            return super().forward(input)
+        return F.conv2d(input[:, :, None].permute(0, 3, 1, 2), self.weight[..., None, None], self.bias)[..., 0].mT
+
+# %% ../../nbs/metrics/02_features.ipynb #7fccc475
 def _from_timm(name: str, network: Any, side: int) -> Extractor:
+    for layer in network.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _PointwiseLinear
     mean, spread = (255 * torch.tensor(network.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
 
     def forward(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -53,13 +53,13 @@ BACKBONES = {
     "stackgan-v2": Backbone(width=64, generator=StackV2Generator, critic=StackV2Critic),
 }
 
-# %% ../../nbs/run/03_networks.ipynb #f763cf9e
+# %% ../../nbs/run/03_networks.ipynb #eee3b286
 def design(recipe: Recipe, shape: Shape) -> convnets.Design:
     "What the generator and the critic have in common."
     backbone = BACKBONES[recipe.backbone]
-    small = min(shape[:2]) < 32 and not backbone.dcgan
+    small = min(shape[:2]) < 32
     width = recipe.width or backbone.width or (32 if small else 64)
-    return convnets.Design(shape[:2], shape[2], width, 3 if small else 4, output=backbone.output)
+    return convnets.Design(shape[:2], shape[2], width, 3 if small and not backbone.dcgan else 4, output=backbone.output)
 
 
 def build_generator(recipe: Recipe, shape: Shape, inputs: int) -> nn.Module:

@@ -57,7 +57,7 @@ class AutoencoderLearner(Loop):
             self.pred = self.model(images)
         self.record("reconstruction", self.loss_func(self.pred.float(), images), completes_step=True)
 
-# %% ../../nbs/training/04_embedding.ipynb #7fba5477
+# %% ../../nbs/training/04_embedding.ipynb #a396a3b6
 MOST_CODES = 16_384
 
 
@@ -70,7 +70,8 @@ def _batches(images: ImageSet, most: int, device: torch.device) -> Any:
 def fit_lcc_prior(prior: LCCPrior, encoder: nn.Module, images: ImageSet, recipe: Recipe) -> None:
     "Learn the bases of `prior` from the codes that `encoder` gives to `images`."
     encoder.eval()
-    codes: Tensor = torch.cat([encoder(batch) for batch in _batches(images, MOST_CODES, prior.bases.device)])
+    most = int(np.clip(2**26 // images.pixels[0].size, 2048, MOST_CODES))
+    codes: Tensor = torch.cat([encoder(batch) for batch in _batches(images, most, prior.bases.device)])
     codes = codes - codes.mean(0)
     codes = codes / codes.square().sum(1).mean().sqrt().clamp_min(1e-6)
     lcc = LCC(recipe.bases, Objective(3 if recipe.prior == "lcc++" else 2, recipe.l_h, recipe.l_g)).fit(codes)
