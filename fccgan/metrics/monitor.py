@@ -17,7 +17,7 @@ from ..data.decode import Pixels
 from .copies import thumbnails
 from .scores import gaussian_distance, moments
 
-# %% ../../nbs/metrics/05_monitor.ipynb #9d0748d5
+# %% ../../nbs/metrics/05_monitor.ipynb #1f0da1dd
 class Monitor:
     "The Fréchet distance to some real images, on the features of a fixed random network."
 
@@ -33,13 +33,13 @@ class Monitor:
         self.real_variety = _variety(chosen)
 
     def features(self, pixels: Pixels) -> Tensor:
-        "Each kernel's mean response to each image."
+        "Each kernel's mean log response to each image."
         rows = []
         for block in blocks(pixels, 2**17):
             maps, means = thumbnails(to_tensor(block), 64), []
             for kernel in self.kernels:
                 maps = F.conv2d(maps, kernel, stride=2, padding=1).relu_()
-                means.append(maps.mean((2, 3)))
+                means.append((maps + 0.02).log_().mean((2, 3)))
             rows.append(torch.cat(means, 1))
         return torch.cat(rows)
 

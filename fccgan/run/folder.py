@@ -18,7 +18,7 @@ from ..errors import UserError
 from ..files import PathLike, write_atomic
 from ..recipes import Recipe, changed
 
-# %% ../../nbs/run/01_folder.ipynb #9dc96e8a
+# %% ../../nbs/run/01_folder.ipynb #8de315f9
 FORMAT = 1
 MANIFEST, GENERATOR, CHECKPOINT = "run.json", "generator.safetensors", "checkpoint.safetensors"
 
@@ -75,6 +75,10 @@ def read_manifest(folder: PathLike) -> Manifest:
     try:
         content = json.loads(path.read_bytes())
         if (version := content["format"]) <= FORMAT:
+            if content["channels"] not in (1, 3, 4) or any(
+                content[side] not in range(16, 257) for side in ("height", "width")
+            ):
+                raise ValueError("impossible size")
             return Manifest(**content | {"settings": changed(Recipe(), content["settings"])})
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(path, repr(error)) from error
