@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/core/04_package.ipynb #360e2fc8
+# %% ../nbs/core/04_package.ipynb #d918966f
 import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     load = Run
 
-# %% ../nbs/core/04_package.ipynb #a597d629
+# %% ../nbs/core/04_package.ipynb #fdd1542b
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated", FutureWarning)  # from importing fastai
 
 _HOMES = {

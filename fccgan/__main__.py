@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/core/05_main.ipynb #444195c8
+# %% ../nbs/core/05_main.ipynb #767035bc
 import sys
 
 from .cli import main
 
-# %% ../nbs/core/05_main.ipynb #a573e9fd
+# %% ../nbs/core/05_main.ipynb #7f01f034
 if __name__ == "__main__" and __spec__ is not None:  # a notebook is also `__main__`, but has no spec
     sys.exit(main())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../nbs/06_cli.ipynb #23199d40
+# %% ../nbs/06_cli.ipynb #d2386784
 import argparse
 import json
 import sys
@@ -18,7 +18,7 @@ from .experiments.catalogue import EXPERIMENTS
 from .recipes import RECIPES, setting_rows
 from .run.folder import is_run, read_manifest
 
-# %% ../nbs/06_cli.ipynb #b4fcdc0c
+# %% ../nbs/06_cli.ipynb #dfdac1fc
 def _show(facts: dict[str, Any], as_json: bool, indent: str = "") -> None:
     "Print `facts` for a program or for a person."
     if as_json:
@@ -100,7 +100,7 @@ def _benchmark(**arguments: Any) -> None:
 def _recipes(settings: bool = False) -> None:
     _show(dict(setting_rows()) if settings else {name: summary for name, (summary, _) in RECIPES.items()}, False)
 
-# %% ../nbs/06_cli.ipynb #5bd5c38b
+# %% ../nbs/06_cli.ipynb #fc1ba337
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['pick_device', 'has_bfloat16']
 
-# %% ../nbs/core/03_devices.ipynb #5e25d73d
+# %% ../nbs/core/03_devices.ipynb #b95103a4
 import torch
 
 from .errors import UserError
 
-# %% ../nbs/core/03_devices.ipynb #31c7827c
+# %% ../nbs/core/03_devices.ipynb #e71b523e
 def pick_device(name: str | torch.device | None = None) -> torch.device:
     "The device called `name`, or the best one present."
     best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
@@ -21,7 +21,7 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UserError(f"The device {name!r} is not available here. Use --device {best}.") from error
 
-# %% ../nbs/core/03_devices.ipynb #569ca649
+# %% ../nbs/core/03_devices.ipynb #3eedc3b0
 def has_bfloat16(device: torch.device) -> bool:
     "Whether `device` multiplies bfloat16 matrices natively."
     if device.type == "cuda":

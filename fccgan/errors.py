@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['UserError', 'printable', 'say', 'unknown', 'require_positive', 'require_seed']
 
-# %% ../nbs/core/01_errors.ipynb #0eafe0fe
+# %% ../nbs/core/01_errors.ipynb #59258d14
 import sys
 from collections.abc import Iterable
 
-# %% ../nbs/core/01_errors.ipynb #ea53d1eb
+# %% ../nbs/core/01_errors.ipynb #6ddc4a7b
 class UserError(ValueError):
     "A mistake in the input, with a message that names the cause and the fix."
 
-# %% ../nbs/core/01_errors.ipynb #753dd4cf
+# %% ../nbs/core/01_errors.ipynb #7b610bed
 def printable(text: str) -> str:
     "`text` with its control characters written as escapes."
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -23,7 +23,7 @@ def say(message: str) -> None:
     "Tell the user something, on one line of stderr."
     print(printable(message), file=sys.stderr)
 
-# %% ../nbs/core/01_errors.ipynb #1d73d97a
+# %% ../nbs/core/01_errors.ipynb #f772d255
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
     "The error for a `name` that is not among the `known` ones."
     return UserError(f"Unknown {kind} {name!r}. Choose from: {', '.join(known)}.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['evaluate']
 
-# %% ../nbs/04_evaluation.ipynb #bfe90fcb
+# %% ../nbs/04_evaluation.ipynb #81db0c9e
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -18,7 +18,7 @@ from .generate.trained import Run
 from .metrics.judge import Judge
 from .run.folder import is_run
 
-# %% ../nbs/04_evaluation.ipynb #c1d674f4
+# %% ../nbs/04_evaluation.ipynb #75520bcb
 def evaluate(
     source: Any,  # a run or its folder, or anything that `against` can be
     against: Any = None,  # the real images: a path, a name, an array and so on; by default the bundled sample

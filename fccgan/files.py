@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PathLike', 'atomic', 'write_atomic', 'cache_folder']
 
-# %% ../nbs/core/02_files.ipynb #a30460b2
+# %% ../nbs/core/02_files.ipynb #4afbca40
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +14,10 @@ from typing import BinaryIO, TypeAlias
 
 from platformdirs import user_cache_path
 
-# %% ../nbs/core/02_files.ipynb #7400d809
+# %% ../nbs/core/02_files.ipynb #219a90e5
 PathLike: TypeAlias = str | os.PathLike[str]
 
-# %% ../nbs/core/02_files.ipynb #eec854a4
+# %% ../nbs/core/02_files.ipynb #de08496b
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
     "Open a file that replaces `path` only once it is complete."
@@ -37,7 +37,7 @@ def write_atomic(path: Path, content: bytes) -> None:
     with atomic(path) as file:
         file.write(content)
 
-# %% ../nbs/core/02_files.ipynb #782cc452
+# %% ../nbs/core/02_files.ipynb #14d89864
 def cache_folder(name: str) -> Path:
     "The folder for one kind of cached file."
     folder = Path(os.environ.get("FCCGAN_CACHE") or user_cache_path("fccgan")) / name

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LOSSES', 'linear', 'NeuralNetDistance', 'gradient_penalty']
 
-# %% ../nbs/01_losses.ipynb #f37b1024
+# %% ../nbs/01_losses.ipynb #019cb1ae
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../nbs/01_losses.ipynb #cb5b5c26
+# %% ../nbs/01_losses.ipynb #214323da
 def linear(scores: Tensor) -> Tensor:
     "φ(t) = t as a function of the raw score, less its constant."
     return scores
@@ -45,7 +45,7 @@ LOSSES = {
     "wasserstein": NeuralNetDistance(linear),
 }
 
-# %% ../nbs/01_losses.ipynb #23374ab7
+# %% ../nbs/01_losses.ipynb #b6689003
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
     "How far the critic's slope is from one, between `real` and `fake`."
     share = torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)

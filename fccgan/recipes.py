@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_MINUTES', 'RECIPES', 'Recipe', 'changed', 'get_recipe', 'setting_rows', 'differences']
 
-# %% ../nbs/02_recipes.ipynb #a7b22ff1
+# %% ../nbs/02_recipes.ipynb #c3d1fa75
 import difflib
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 
 from .errors import UserError, unknown
 
-# %% ../nbs/02_recipes.ipynb #5ba772ad
+# %% ../nbs/02_recipes.ipynb #09b3691d
 def _setting(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
     "A field with its documentation and the values that it may take."
     return field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
@@ -100,7 +100,7 @@ class Recipe:
     keep: str = _setting("latest", "Which generator the run samples from; best is by the monitor", "latest", "best")
     alpha: bool = _setting(False, "Keep transparency as a fourth channel")
 
-# %% ../nbs/02_recipes.ipynb #221f98e2
+# %% ../nbs/02_recipes.ipynb #27e792a1
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -172,7 +172,7 @@ RECIPES: dict[str, tuple[str, Recipe]] = {
     ),
 }
 
-# %% ../nbs/02_recipes.ipynb #6674d7f7
+# %% ../nbs/02_recipes.ipynb #8da444e4
 _FIELDS = {item.name: item for item in fields(Recipe)}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -221,7 +221,7 @@ def get_recipe(name: str, **settings: object) -> Recipe:
         raise unknown("recipe", name, RECIPES)
     return changed(RECIPES[name][1], settings)
 
-# %% ../nbs/02_recipes.ipynb #2639269d
+# %% ../nbs/02_recipes.ipynb #1b00c7b7
 def setting_rows() -> list[tuple[str, str]]:
     "Each setting's name and meaning."
     return [

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['advice', 'write_report']
 
-# %% ../nbs/05_report.ipynb #42f1e649
+# %% ../nbs/05_report.ipynb #9ccdffe0
 import base64
 import io
 import shlex
@@ -26,7 +26,7 @@ from .run.folder import Manifest
 from .training.state import State
 from .training.watch import Row
 
-# %% ../nbs/05_report.ipynb #1db7a50f
+# %% ../nbs/05_report.ipynb #f39b9e33
 def advice(manifest: Manifest, folder: Path) -> dict[str, str]:
     "Each finding about a run in plain words, with the command to try next."
     run, minutes = shlex.quote(str(folder)), max(2, round(3 * manifest.train_seconds / 60))
@@ -42,7 +42,7 @@ def advice(manifest: Manifest, folder: Path) -> dict[str, str]:
     found = [name for name in manifest.findings if name != "improving"] or manifest.findings or ["steady"]
     return {name: texts[name] for name in found}
 
-# %% ../nbs/05_report.ipynb #0dbc55ba
+# %% ../nbs/05_report.ipynb #c7514afb
 def _embedded(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 

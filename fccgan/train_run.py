@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train']
 
-# %% ../nbs/03_train.ipynb #c108d241
+# %% ../nbs/03_train.ipynb #a1abce81
 import os
 import shlex
 from collections.abc import Mapping
@@ -29,14 +29,14 @@ from .training.assemble import resolve
 from .training.checkpoint import Stopped
 from .training.session import Session
 
-# %% ../nbs/03_train.ipynb #33f9f16d
+# %% ../nbs/03_train.ipynb #8098ff81
 def _budget(given: Mapping[str, float], count: int, recipe: Recipe) -> dict[str, float]:
     "A budget in steps or minutes."
     if "epochs" not in given:
         return dict(given)
     return {"steps": max(1, round(given["epochs"] * count / ((recipe.batch_size or 1) * recipe.critic_steps)))}
 
-# %% ../nbs/03_train.ipynb #68432e0f
+# %% ../nbs/03_train.ipynb #705b766d
 def _source(data: Any) -> str | None:
     "How to find `data` again: a path or a name, nothing for the bundled sample, or `None` if it was in memory."
     if isinstance(data, str | os.PathLike):
@@ -69,7 +69,7 @@ def _saved_images(manifest: Manifest, data: Any) -> ImageSet:
     manifest.data["source"] = source
     return images
 
-# %% ../nbs/03_train.ipynb #9542a323
+# %% ../nbs/03_train.ipynb #b86827d5
 _SHAPING = (
     "backbone",
     "width",
@@ -144,7 +144,7 @@ def _announce(manifest: Manifest, device: torch.device) -> None:
         f"on {device} ({width}batch {recipe.batch_size}, {recipe.precision})."
     )
 
-# %% ../nbs/03_train.ipynb #583a3f05
+# %% ../nbs/03_train.ipynb #764bde4a
 def train(
     data: Any = None,  # a path, a name, an array, a tensor, a list or a `Dataset`; by default the bundled sample
     out: PathLike | None = None,  # the run's folder

@@ -9,6 +9,9 @@ format:
     toc: true
     html-math-method: mathml
     code-overflow: scroll
+    grid:
+      body-width: 1000px
+      margin-width: 200px
 
 website:
   title: fccgan

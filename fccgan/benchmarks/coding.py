@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['lasso_codings', 'time_coding', 'run']
 
-# %% ../../nbs/benchmarks/04_coding.ipynb #9a0a2dc4
+# %% ../../nbs/benchmarks/04_coding.ipynb #81987bf8
 import warnings
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from ..data.batches import to_tensor
 from ..data.images import load_images
 from ..latent.coding import LCC, Objective
 
-# %% ../../nbs/benchmarks/04_coding.ipynb #0df9684a
+# %% ../../nbs/benchmarks/04_coding.ipynb #9517d4ff
 def lasso_codings(points: Tensor, lcc: LCC, reweightings: int) -> Tensor:
     "The same codings by scikit-learn, one point at a time."
     from sklearn.linear_model import Lasso

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['time_loading', 'peak_memory', 'run']
 
-# %% ../../nbs/benchmarks/05_loading.ipynb #3e52bdea
+# %% ../../nbs/benchmarks/05_loading.ipynb #5f2c3b8e
 import os
 import tracemalloc
 from functools import partial
@@ -25,7 +25,7 @@ from ..data.batches import Batches
 from ..data.decode import Pixels, to_pil
 from ..data.images import load_images
 
-# %% ../../nbs/benchmarks/05_loading.ipynb #409bc429
+# %% ../../nbs/benchmarks/05_loading.ipynb #07142e62
 def _write(folder: Path, pixels: Pixels, count: int, large: bool) -> Path:
     grain = np.random.default_rng(0).integers(-12, 12, (3000, 4000, 1), np.int16)
     for index in range(count):

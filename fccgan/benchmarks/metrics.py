@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['spoiled', 'rank_features', 'candidates', 'checkpoints', 'rank_monitors', 'time_scores', 'costs', 'watching', 'run']
 
-# %% ../../nbs/benchmarks/03_metrics.ipynb #60bf6233
+# %% ../../nbs/benchmarks/03_metrics.ipynb #70c34b37
 import multiprocessing
 import resource
 import time
@@ -36,7 +36,7 @@ from ..metrics.scores import frechet_distance, inception_score, pair_scores
 from ..report import write_report
 from ..training.session import Session
 
-# %% ../../nbs/benchmarks/03_metrics.ipynb #f376e62c
+# %% ../../nbs/benchmarks/03_metrics.ipynb #72380c59
 def spoiled(pixels: Pixels, labels: Any, count: int) -> dict[str, list[Pixels]]:
     "Sets of `count` images with a mild and a strong form of each fault."
     images, classes, scale = to_tensor(pixels[:count]), labels.max() + 1, pixels.shape[1] / 32
@@ -68,7 +68,7 @@ def rank_features(name: str, data: str, size: int | None, count: int = 250) -> R
         }
         yield row | {fault: ladder[1] / clean for fault, ladder in ladders.items()}
 
-# %% ../../nbs/benchmarks/03_metrics.ipynb #66afdd4c
+# %% ../../nbs/benchmarks/03_metrics.ipynb #beccc517
 def _patches(pixels: Pixels) -> torch.Tensor:
     images = to_tensor(pixels[:512])
     levels = [
@@ -114,7 +114,7 @@ def rank_monitors(name: str, data: str, found: list[tuple[Pixels, float]]) -> Ro
         agreement = {"all checkpoints": float(overall[index]), "within a run": float(np.mean(within, 0)[index])}
         yield {"part": "monitor", "set": name, "measure": measure} | agreement
 
-# %% ../../nbs/benchmarks/03_metrics.ipynb #e0eda564
+# %% ../../nbs/benchmarks/03_metrics.ipynb #c2789dc6
 def _fidelity(fake: torch.Tensor, real: torch.Tensor, logits: torch.Tensor) -> None:
     from torch_fidelity import metric_fid, metric_isc, metric_kid, metric_prc
 

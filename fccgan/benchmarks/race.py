@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARKS', 'BUDGETS', 'RUNNERS', 'Stopwatch', 'race', 'run']
 
-# %% ../../nbs/benchmarks/06_race.ipynb #8293dbbd
+# %% ../../nbs/benchmarks/06_race.ipynb #c0cae645
 import copy
 import time
 from collections.abc import Callable
@@ -32,7 +32,7 @@ from ..metrics.judge import Judge
 from ..recipes import get_recipe
 from ..training.assemble import build_networks, resolve
 
-# %% ../../nbs/benchmarks/06_race.ipynb #3791e539
+# %% ../../nbs/benchmarks/06_race.ipynb #1cfd8cc1
 MARKS = 150, 300, 600  # seconds at which a peer is scored
 BUDGETS = 15, 30, 60, 120  # seconds for `fast`
 

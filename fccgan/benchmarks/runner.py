@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'benchmark']
 
-# %% ../../nbs/benchmarks/09_runner.ipynb #652ddac0
+# %% ../../nbs/benchmarks/09_runner.ipynb #464a08f7
 import json
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,7 +14,7 @@ from pathlib import Path
 from ..errors import UserError, say, unknown
 from ..files import write_atomic
 
-# %% ../../nbs/benchmarks/09_runner.ipynb #25c9b1cc
+# %% ../../nbs/benchmarks/09_runner.ipynb #b3bea757
 BENCHMARKS = {"step": 0, "metrics": 4, "coding": 1, "loading": 1, "race": 1, "uses": 2}  # and the sets that each needs
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['time_step', 'run']
 
-# %% ../../nbs/benchmarks/02_step.ipynb #cd782405
+# %% ../../nbs/benchmarks/02_step.ipynb #95087080
 from dataclasses import replace
 from itertools import islice, product
 from typing import Any
@@ -20,7 +20,7 @@ from ..recipes import get_recipe
 from ..training.assemble import build_networks, recipe_learner, resolve
 from ..training.callbacks import ProgressBar
 
-# %% ../../nbs/benchmarks/02_step.ipynb #7bb50db8
+# %% ../../nbs/benchmarks/02_step.ipynb #d1b40643
 def time_step(name: str, size: int, channels: int, rounds: int = 5, **settings: object) -> dict[str, Any]:
     "Milliseconds for each real image, and how many times faster ours is."
     cpu = torch.device("cpu")

@@ -6,7 +6,7 @@
 __all__ = ['Rows', 'machine', 'seconds', 'side_by_side', 'textbook_form', 'plain', 'critic_loss', 'generator_loss',
            'textbook_steps', 'NoisyBatches', 'stock_learner', 'table']
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #aeaa34e8
+# %% ../../nbs/benchmarks/01_textbook.ipynb #8f759194
 import copy
 import platform
 import time
@@ -26,7 +26,7 @@ from ..nets.fc import ToMaps, ToVectors
 from ..nets.pooling import PooledConv2d
 from ..recipes import Recipe
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #a496d273
+# %% ../../nbs/benchmarks/01_textbook.ipynb #3cea9872
 Rows: TypeAlias = Iterator[dict[str, Any]]  # what a benchmark yields
 
 
@@ -55,7 +55,7 @@ def side_by_side(contenders: dict[str, Callable[[], object]], rounds: int = 5) -
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(1 + rounds)]
     return {name: median(each[name] for each in times[1:]) for name in contenders}
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #4fb05534
+# %% ../../nbs/benchmarks/01_textbook.ipynb #7be56902
 def textbook_form(network: nn.Module) -> nn.Module:
     "A copy of one of our networks, in stock layers."
     if isinstance(network, PooledConv2d):
@@ -77,7 +77,7 @@ def plain(batches: Batches) -> Iterator[Tensor]:
     "One epoch of images in the default memory order."
     return (torch.empty(images.shape).copy_(images) for (images,) in batches)
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #c6e57c6a
+# %% ../../nbs/benchmarks/01_textbook.ipynb #3bdc2f59
 def critic_loss(recipe: Recipe, real: Tensor, fake: Tensor) -> Tensor:
     "The critic's loss from its scores."
     return (
@@ -122,7 +122,7 @@ def textbook_steps(
                     optimiser.param_groups[0]["lr"] = recipe.lr / (1 + (recipe.lr_decay or 0) * batches.position)
             yield
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #7dc76346
+# %% ../../nbs/benchmarks/01_textbook.ipynb #9e355233
 class NoisyBatches:
     "Batches of `(noise, images)`, as fastai's GAN learner wants them."
 
@@ -150,7 +150,7 @@ def stock_learner(recipe: Recipe, generator: nn.Module, critic: nn.Module, batch
         clip=recipe.clip if recipe.loss == "wasserstein" else None,
     )
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #3dcca181
+# %% ../../nbs/benchmarks/01_textbook.ipynb #a38bd410
 def table(rows: list[dict[str, Any]], caption: str = "") -> Any:
     "Rows of a result file as a table for a page."
     from IPython.display import Markdown

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['conditional', 'fine_tuning', 'copies', 'run']
 
-# %% ../../nbs/benchmarks/07_uses.ipynb #6cfde93a
+# %% ../../nbs/benchmarks/07_uses.ipynb #c817ebbf
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,12 +20,12 @@ from ..metrics.classifier import classifier
 from ..metrics.copies import copy_scores
 from ..metrics.judge import Judge
 
-# %% ../../nbs/benchmarks/07_uses.ipynb #4c03c81b
+# %% ../../nbs/benchmarks/07_uses.ipynb #d18ab677
 def _trained(data: Any, **options: Any) -> Any:
     with TemporaryDirectory() as folder:
         return fccgan.train(data, folder, quiet=True, **options)
 
-# %% ../../nbs/benchmarks/07_uses.ipynb #6a9caa9a
+# %% ../../nbs/benchmarks/07_uses.ipynb #02636f02
 def conditional(images: ImageSet, labelled: float) -> Rows:
     "How often a sample is of the class asked for, when only a share of the images is `labelled`."
     labels = np.where(np.random.default_rng(0).random(len(images)) < labelled, images.labels, -1)
@@ -51,7 +51,7 @@ def conditional(images: ImageSet, labelled: float) -> Rows:
                 key: scores[key] for key in ("precision", "recall")
             }
 
-# %% ../../nbs/benchmarks/07_uses.ipynb #709c98a8
+# %% ../../nbs/benchmarks/07_uses.ipynb #6db80777
 def fine_tuning(images: ImageSet) -> Rows:
     "The FD on one class after some steps, from a run on the others and from nothing."
     last = images.labels == len(images.classes) - 1
@@ -68,7 +68,7 @@ def fine_tuning(images: ImageSet) -> Rows:
                 name: judge(run.sample(800))["fd"] for name, run in runs.items()
             }
 
-# %% ../../nbs/benchmarks/07_uses.ipynb #64dc7fca
+# %% ../../nbs/benchmarks/07_uses.ipynb #5c43378b
 def copies(name: str, images: ImageSet, count: int, minutes: float) -> dict[str, Any]:
     "How much a run on `count` of `images` copies."
     pixels = images.pixels[np.random.default_rng(0).permutation(len(images))[:count]]

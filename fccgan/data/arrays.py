@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Array', 'channels_last', 'blocks', 'value_range', 'to_uint8', 'label_names']
 
-# %% ../../nbs/data/02_arrays.ipynb #5b71044a
+# %% ../../nbs/data/02_arrays.ipynb #9fbc1823
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .decode import Pixels
 from ..errors import UserError
 
-# %% ../../nbs/data/02_arrays.ipynb #837e90dc
+# %% ../../nbs/data/02_arrays.ipynb #ad43915b
 Array: TypeAlias = NDArray[Any]
 
 
@@ -30,7 +30,7 @@ def channels_last(array: Array) -> Array:
         return array if shape[3] <= 4 else array.transpose(0, 2, 3, 1)
     raise UserError(f"The shape {shape} is ambiguous for a stack of images. Reshape it to N×H×W or N×H×W×C.")
 
-# %% ../../nbs/data/02_arrays.ipynb #648e3d6c
+# %% ../../nbs/data/02_arrays.ipynb #64a3d8ad
 def blocks(array: Array, values: int = 2**23) -> Iterator[Array]:
     "Consecutive slices of `array`, of about `values` numbers each."
     rows = max(1, values // max(1, array[:1].size))
@@ -70,7 +70,7 @@ def to_uint8(array: Array, limits: tuple[float, float]) -> Pixels:
         return array
     return ((array.astype(np.float32) - low) * (255 / (high - low))).round().clip(0, 255).astype(np.uint8)
 
-# %% ../../nbs/data/02_arrays.ipynb #981b9918
+# %% ../../nbs/data/02_arrays.ipynb #91441a5d
 def label_names(
     labels: Array | None,  # one for each image
     count: int,  # of images

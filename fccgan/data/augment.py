@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['shift', 'recolour', 'augment']
 
-# %% ../../nbs/data/09_augment.ipynb #495283a9
+# %% ../../nbs/data/09_augment.ipynb #d9b5a6e3
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../../nbs/data/09_augment.ipynb #ea74415d
+# %% ../../nbs/data/09_augment.ipynb #278451ec
 def shift(images: Tensor) -> Tensor:
     "Move each image by up to an eighth of its size, filling with grey."
     count, channels, height, width = images.shape

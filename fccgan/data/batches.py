@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['to_tensor', 'quantise', 'to_pixels', 'choose', 'Batches']
 
-# %% ../../nbs/data/08_batches.ipynb #1608805a
+# %% ../../nbs/data/08_batches.ipynb #7fe7823b
 import math
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ from torch import Tensor
 from .cache import ImageSet
 from .decode import Pixels
 
-# %% ../../nbs/data/08_batches.ipynb #39c30cb0
+# %% ../../nbs/data/08_batches.ipynb #628a6b68
 def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
     "uint8 N×H×W×C as floats in [-1, 1], N×C×H×W."
     return torch.tensor(pixels).to(device).permute(0, 3, 1, 2).div(127.5).sub_(1)
@@ -37,7 +37,7 @@ def choose(count: int, most: int, seed: int = 0) -> NDArray[np.intp]:
     "The sorted indices of a random `most` out of `count` things, or of all if there are no more."
     return np.sort(np.random.default_rng(seed).choice(count, min(count, most), replace=False))
 
-# %% ../../nbs/data/08_batches.ipynb #93ea3133
+# %% ../../nbs/data/08_batches.ipynb #b7c343cf
 class Batches:
     "Batches of `(images,)` or `(labels, images)`; one pass of iteration is one epoch."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ImageSet', 'find_classes', 'cached']
 
-# %% ../../nbs/data/05_cache.ipynb #849ff6b1
+# %% ../../nbs/data/05_cache.ipynb #d9a2dc1a
 import hashlib
 import json
 import os
@@ -30,7 +30,7 @@ from .sources import Entry, Source, digest, is_text
 from ..errors import UserError
 from ..files import cache_folder, write_atomic
 
-# %% ../../nbs/data/05_cache.ipynb #ccf8cd2f
+# %% ../../nbs/data/05_cache.ipynb #6935b915
 @dataclass(frozen=True)
 class ImageSet:
     "Images exactly as training sees them."
@@ -49,7 +49,7 @@ class ImageSet:
         shape = dict(zip(("images", "height", "width", "channels"), self.pixels.shape, strict=True))
         return shape | {"classes": self.classes, "skipped": self.skipped}
 
-# %% ../../nbs/data/05_cache.ipynb #5880ac21
+# %% ../../nbs/data/05_cache.ipynb #9288538e
 def _follow(parent: int) -> None:
     "Make this worker end when its parent does, even if that is killed."
 
@@ -92,7 +92,7 @@ def _decoded(source: Source, count: int, size: Size, channels: int) -> Iterator[
         for results in Parallel(n_jobs=-1, return_as="generator", batch_size=1)(jobs):
             yield from ((waiting.popleft(), result) for result in results)
 
-# %% ../../nbs/data/05_cache.ipynb #a956fa77
+# %% ../../nbs/data/05_cache.ipynb #8ff5090d
 def _natural(name: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
@@ -105,7 +105,7 @@ def find_classes(groups: list[tuple[str, ...]]) -> tuple[list[str], list[int]]:
     index = {name: position for position, name in enumerate(classes)}
     return classes, [-1 if name is None else index[name] for name in names]
 
-# %% ../../nbs/data/05_cache.ipynb #223ff67d
+# %% ../../nbs/data/05_cache.ipynb #27b14825
 def _require_room(folder: Path, count: int, row: int) -> None:
     needed, free = count * row, shutil.disk_usage(folder).free
     if needed > 0.9 * free:
@@ -174,7 +174,7 @@ def _compact(path: Path, shape: tuple[int, ...], kept: NDArray[np.intp], may_be_
     path.replace(path.with_suffix(".pixels"))
     return content
 
-# %% ../../nbs/data/05_cache.ipynb #ef9e1580
+# %% ../../nbs/data/05_cache.ipynb #0b4e185d
 def _open(target: Path) -> ImageSet:
     facts = json.loads(target.read_bytes())
     labels = np.fromfile(target.with_suffix(".labels"), np.int32)

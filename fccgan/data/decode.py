@@ -6,7 +6,7 @@
 __all__ = ['Pixels', 'Size', 'Encoded', 'FORMATS', 'MAX_PIXELS', 'open_image', 'to_pil', 'eight_bit', 'to_srgb', 'with_channels',
            'decode', 'reason', 'decode_many', 'upright_size']
 
-# %% ../../nbs/data/01_decode.ipynb #2b8dfc55
+# %% ../../nbs/data/01_decode.ipynb #08c64ceb
 import io
 import warnings
 from functools import lru_cache
@@ -19,7 +19,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from ..errors import UserError
 
-# %% ../../nbs/data/01_decode.ipynb #040c5e18
+# %% ../../nbs/data/01_decode.ipynb #efe40bdf
 Pixels: TypeAlias = NDArray[np.uint8]  # (height, width, channels), or a stack of those
 Size: TypeAlias = tuple[int, int]  # (height, width)
 Encoded: TypeAlias = str | bytes | Pixels | Image.Image | Exception  # a path, a file's content, pixels, or why not
@@ -30,7 +30,7 @@ MAX_PIXELS = 300_000_000
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses, from the header alone, twice this number
 
-# %% ../../nbs/data/01_decode.ipynb #6dbefdc9
+# %% ../../nbs/data/01_decode.ipynb #908690dc
 def open_image(item: Encoded) -> Image.Image:
     "Read an image's header; its pixels are decoded on first use."
     if isinstance(item, Exception):
@@ -46,7 +46,7 @@ def to_pil(pixels: Pixels) -> Image.Image:
     "One image's pixels as a Pillow image."
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
-# %% ../../nbs/data/01_decode.ipynb #d54bf398
+# %% ../../nbs/data/01_decode.ipynb #f42b18fd
 def eight_bit(image: Image.Image) -> Image.Image:
     "`image` in the mode L, LA, RGB, RGBA or CMYK."
     if image.mode[0] in "IF":
@@ -62,7 +62,7 @@ def eight_bit(image: Image.Image) -> Image.Image:
     mode += "A" * image.has_transparency_data
     return image if image.mode == mode else image.convert(mode)
 
-# %% ../../nbs/data/01_decode.ipynb #9209b150
+# %% ../../nbs/data/01_decode.ipynb #09be64e8
 @lru_cache(maxsize=16)
 def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
@@ -84,7 +84,7 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         colour.putalpha(image.getchannel("A"))
     return colour
 
-# %% ../../nbs/data/01_decode.ipynb #e601f49e
+# %% ../../nbs/data/01_decode.ipynb #47d53beb
 def with_channels(image: Image.Image, channels: int) -> Pixels:
     "The pixels of `image` as grey (1 channel), RGB (3) or RGBA (4)."
     if channels == 4:
@@ -97,7 +97,7 @@ def with_channels(image: Image.Image, channels: int) -> Pixels:
     image = image if image.mode == mode else image.convert(mode)
     return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, channels)
 
-# %% ../../nbs/data/01_decode.ipynb #b65c1e19
+# %% ../../nbs/data/01_decode.ipynb #80cca29e
 def decode(item: Encoded, size: Size, channels: int = 3) -> Pixels:
     "The picture in `item`, upright, in sRGB, cropped and resized to `size`."
     height, width = size
@@ -123,7 +123,7 @@ def _key_to_eight_bits(image: Any) -> None:
         elif stored == "RGB;16B":
             image.info["transparency"] = tuple(value >> 8 for value in key)
 
-# %% ../../nbs/data/01_decode.ipynb #e949db4d
+# %% ../../nbs/data/01_decode.ipynb #750c5fee
 def reason(error: Exception) -> str:
     "Why a file could not be read, in a few words."
     if isinstance(error, UnidentifiedImageError):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DATASETS', 'read_idx', 'find_source']
 
-# %% ../../nbs/data/04_formats.ipynb #39aecb92
+# %% ../../nbs/data/04_formats.ipynb #66e791f3
 import gzip
 import os
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ from fccgan.data.sources import (
 from ..errors import UserError
 from ..files import cache_folder
 
-# %% ../../nbs/data/04_formats.ipynb #e970daa2
+# %% ../../nbs/data/04_formats.ipynb #fcd42a2a
 def read_idx(path: Path) -> Array:
     "The array in an IDX file of bytes."
     content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
@@ -46,7 +46,7 @@ def _idx(paths: list[Path]) -> Iterator[Entry]:
     labels = paths[0].with_name(paths[0].name.replace("images", "labels").replace("idx3", "idx1"))
     return array_entries(read_idx(paths[0]), read_idx(labels) if labels.exists() else None)
 
-# %% ../../nbs/data/04_formats.ipynb #2bed76af
+# %% ../../nbs/data/04_formats.ipynb #56534d1f
 def _cifar(paths: list[Path]) -> Iterator[Entry]:
     rows = np.concatenate([np.fromfile(path, np.uint8).reshape(-1, 3073) for path in paths])
     names = paths[0].with_name("batches.meta.txt")
@@ -75,7 +75,7 @@ def _lsun(paths: list[Path]) -> Iterator[Entry]:
                 )
                 rank += 1
 
-# %% ../../nbs/data/04_formats.ipynb #1d0b0a55
+# %% ../../nbs/data/04_formats.ipynb #c43b824b
 def _npy(paths: list[Path]) -> Iterator[Entry]:
     return array_entries(np.load(paths[0], mmap_mode="r", allow_pickle=False))
 
@@ -95,7 +95,7 @@ def _npz(paths: list[Path]) -> Iterator[Entry]:
         classes = content["classes"].tolist() if "classes" in content else None
         return array_entries(images, first("labels", "y_train", "train_labels", "y", "Y"), classes)
 
-# %% ../../nbs/data/04_formats.ipynb #bf3c79a3
+# %% ../../nbs/data/04_formats.ipynb #42382d22
 DATASETS: dict[str, tuple[str, list[dict[str, Any]]]] = {
     "mnist": ("MNIST", [{}]),
     "fashion-mnist": ("FashionMNIST", [{}]),
@@ -120,7 +120,7 @@ def _named(name: str) -> Iterator[Entry]:
     dataset.classes = None if name == "mnist" else getattr(parts[0], "classes", None)
     return from_dataset(dataset).entries()
 
-# %% ../../nbs/data/04_formats.ipynb #d1796744
+# %% ../../nbs/data/04_formats.ipynb #52e12216
 _Reader = Callable[[list[Path]], Iterator[Entry]]
 _LAYOUTS: list[tuple[_Reader, tuple[str, ...], tuple[str, ...]]] = [
     # the reader; the names of its files; where a folder keeps its training split

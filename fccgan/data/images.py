@@ -6,7 +6,7 @@
 __all__ = ['SizeLike', 'SMALLEST', 'LARGEST', 'parse_size', 'natural_size', 'size_limit', 'load_images', 'own_size',
            'report_skipped']
 
-# %% ../../nbs/data/06_images.ipynb #b293f15b
+# %% ../../nbs/data/06_images.ipynb #ae024f92
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +21,7 @@ from .formats import find_source
 from .sources import Source
 from ..errors import UserError, say
 
-# %% ../../nbs/data/06_images.ipynb #f442001c
+# %% ../../nbs/data/06_images.ipynb #7c43ee86
 SizeLike: TypeAlias = int | str | Size
 SMALLEST, LARGEST = 16, 256
 
@@ -34,7 +34,7 @@ def parse_size(size: SizeLike) -> Size:
         raise UserError(f"The size {text} is not possible. Give N or WxH, from {SMALLEST} to {LARGEST} px a side.")
     return int(match[2] or match[1]), int(match[1])
 
-# %% ../../nbs/data/06_images.ipynb #6193caf6
+# %% ../../nbs/data/06_images.ipynb #a43e243e
 def natural_size(sizes: list[Size], limit: int) -> Size:
     "The size at which to train on images of these `sizes`."
     heights, widths = np.array(sizes, float).T
@@ -61,7 +61,7 @@ def _probe(source: Source, limit: int, count: int) -> Size:
                 sizes.append(upright_size(entry.read()))
     return natural_size(sizes or [(limit, limit)], limit)
 
-# %% ../../nbs/data/06_images.ipynb #3514fdfd
+# %% ../../nbs/data/06_images.ipynb #855c9e33
 @contextmanager
 def _reading(source: Source) -> Iterator[None]:
     "Turn any failure to read a whole source, each format's with its own class, into a message that names it."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_GRID_PIXELS', 'grid', 'png', 'Images', 'check_target', 'save_images']
 
-# %% ../../nbs/data/07_pictures.ipynb #8e5e772a
+# %% ../../nbs/data/07_pictures.ipynb #8e8dd248
 import io
 import math
 import zipfile
@@ -21,7 +21,7 @@ from .decode import Pixels, to_pil
 from ..errors import UserError
 from ..files import PathLike, atomic
 
-# %% ../../nbs/data/07_pictures.ipynb #315fb4a3
+# %% ../../nbs/data/07_pictures.ipynb #ba511b67
 def grid(images: Pixels, columns: int | None = None) -> Image.Image:
     "A stack of images as one picture, with a two-pixel gap."
     count, height, width, channels = images.shape
@@ -40,7 +40,7 @@ def png(picture: Image.Image) -> bytes:
     picture.save(file, "PNG", pnginfo=signature)
     return file.getvalue()
 
-# %% ../../nbs/data/07_pictures.ipynb #6e6dada1
+# %% ../../nbs/data/07_pictures.ipynb #c6d00bd4
 class Images(np.ndarray[Any, np.dtype[np.uint8]]):
     "A uint8 array, N×H×W×C, that displays as a grid."
 
@@ -51,7 +51,7 @@ class Images(np.ndarray[Any, np.dtype[np.uint8]]):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)  # arithmetic gives ordinary arrays
 
-# %% ../../nbs/data/07_pictures.ipynb #d5afbccd
+# %% ../../nbs/data/07_pictures.ipynb #fc832879
 def _is_ours(path: Path) -> bool:
     try:
         if path.suffix.lower() == ".npz":
@@ -76,7 +76,7 @@ def check_target(out: PathLike, endings: tuple[str, ...] = (".png", ".npz", ".gi
             raise UserError(f"{path} already exists and is not replaced. Choose another --out, or delete it.")
     return path
 
-# %% ../../nbs/data/07_pictures.ipynb #681ee757
+# %% ../../nbs/data/07_pictures.ipynb #d0efa8bc
 MAX_GRID_PIXELS = 100_000_000
 
 

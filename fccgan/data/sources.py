@@ -6,7 +6,7 @@
 __all__ = ['MAX_MEMBER_BYTES', 'Entry', 'Source', 'digest', 'file_stamp', 'is_litter', 'is_text', 'walk', 'from_files',
            'from_folder', 'from_paths', 'from_archive', 'array_entries', 'from_array', 'from_dataset']
 
-# %% ../../nbs/data/03_sources.ipynb #fa1b4671
+# %% ../../nbs/data/03_sources.ipynb #a624dc2c
 import hashlib
 import os
 import tarfile
@@ -25,7 +25,7 @@ from .arrays import Array, blocks, channels_last, label_names, to_uint8, value_r
 from .decode import Encoded
 from ..errors import UserError
 
-# %% ../../nbs/data/03_sources.ipynb #d54154b8
+# %% ../../nbs/data/03_sources.ipynb #bf979802
 class Entry(NamedTuple):
     "One image that has not been read yet."
 
@@ -60,7 +60,7 @@ def file_stamp(path: str | Path) -> tuple[object, ...]:
         return str(path), error.errno
     return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
-# %% ../../nbs/data/03_sources.ipynb #91004ae3
+# %% ../../nbs/data/03_sources.ipynb #99644503
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "license", "readme")
 _TEXT = (".txt", ".md", ".csv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".html", ".xmp")
 
@@ -74,7 +74,7 @@ def is_text(name: str) -> bool:
     "Whether a file that proved not to be an image was never meant as one."
     return name.lower().endswith(_TEXT)
 
-# %% ../../nbs/data/03_sources.ipynb #63072db4
+# %% ../../nbs/data/03_sources.ipynb #9c15f801
 def walk(
     folder: str, above: tuple[str, ...] = (), inside: frozenset[str] = frozenset()
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -120,7 +120,7 @@ def from_paths(paths: Sequence[str | os.PathLike[str]]) -> Source:
     files = [(str(path), path.parent.parts) for path in (Path(path).absolute() for path in paths)]
     return from_files("a list of files", lambda: files)
 
-# %% ../../nbs/data/03_sources.ipynb #b1b348dc
+# %% ../../nbs/data/03_sources.ipynb #be5da37e
 MAX_MEMBER_BYTES = 2**30
 
 
@@ -169,7 +169,7 @@ def from_archive(path: Path) -> Source:
     entries = _tar_entries if tarfile.is_tarfile(path) else _zip_entries
     return Source(str(path), digest(file_stamp(path)), partial(entries, path))
 
-# %% ../../nbs/data/03_sources.ipynb #af0a22d4
+# %% ../../nbs/data/03_sources.ipynb #5777ca7d
 def array_entries(images: Array, labels: Array | None = None, classes: list[str] | None = None) -> Iterator[Entry]:
     "Entries for a stack of images in any layout and range."
     images = channels_last(images)
@@ -185,7 +185,7 @@ def from_array(images: Array) -> Source:
         "an array", digest([images.shape, images.dtype, digest(blocks(images))]), partial(array_entries, images)
     )
 
-# %% ../../nbs/data/03_sources.ipynb #8a2c7fb1
+# %% ../../nbs/data/03_sources.ipynb #6122fc38
 def _split(item: Any) -> tuple[Any, Any]:
     "A dataset's item as an image and a label."
     if isinstance(item, dict) and "image" in item:

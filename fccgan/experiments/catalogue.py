@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Variants', 'FCC_GAN', 'LCCGAN', 'EXPERIMENTS', 'Experiment']
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #3e4077e6
+# %% ../../nbs/experiments/01_catalogue.ipynb #87b47eda
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #edc88aa6
+# %% ../../nbs/experiments/01_catalogue.ipynb #89c3ce77
 Variants: TypeAlias = dict[str, tuple[str, dict[str, Any]]]  # label: recipe and settings
 
 
@@ -24,7 +24,7 @@ class Experiment:
     usual_epochs: int = 50  # for other data
     looks: int = 1  # how many times each run is scored, evenly through its schedule
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #9dfed589
+# %% ../../nbs/experiments/01_catalogue.ipynb #cc0ccc65
 _THREE = "cnn", "fcc-s", "fcc-p"
 _SCHEDULE = {73_257: 100, 50_000: 150}
 _GENERATOR_FC = {1: (), 2: (512,), 3: (64, 512), 4: (64, 256, 512), 5: (64, 128, 256, 512)}
@@ -89,7 +89,7 @@ FCC_GAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #9ca157d4
+# %% ../../nbs/experiments/01_catalogue.ipynb #11acec3b
 _PRIORS = {"gaussian": "dcgan", "lcc": "lccgan", "lcc++": "lccgan++"}
 
 LCCGAN = {
@@ -133,7 +133,7 @@ LCCGAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #251ae97d
+# %% ../../nbs/experiments/01_catalogue.ipynb #042f6ee4
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "fast": {},
     "no-reconstruction": {"reconstruction": 0},

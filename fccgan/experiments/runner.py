@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result', 'SHOWN', 'summary', 'reproduce']
 
-# %% ../../nbs/experiments/02_runner.ipynb #eeb9690e
+# %% ../../nbs/experiments/02_runner.ipynb #9e2b5249
 import csv
 import io
 import json
@@ -28,7 +28,7 @@ from ..metrics.judge import Judge
 from ..run.folder import is_run, require_unused, writing
 from ..train_run import train
 
-# %% ../../nbs/experiments/02_runner.ipynb #b9750f3c
+# %% ../../nbs/experiments/02_runner.ipynb #68917ac7
 Result = dict[str, Any]  # the content of results.json
 SHOWN = "fd", "is", "precision", "recall"
 
@@ -109,7 +109,7 @@ def _estimate(images: ImageSet, variants: Variants, budget: Mapping[str, float],
             spans.append(time.monotonic() - start)
     shown = (run.manifest.settings.batch_size or 1) * run.manifest.settings.critic_steps
     total = runs * max(0, spans[1] - spans[0]) / 9 * (budget.get("steps") or budget["epochs"] * len(images) / shown)
-    say(f"{runs} runs will take roughly {total / 60:,.0f} minutes, plus scoring. --epochs or --steps shortens them.")
+    say(f"{runs} runs will take roughly {total / 60:,.1f} minutes, plus scoring. --epochs or --steps shortens them.")
 
 
 def reproduce(

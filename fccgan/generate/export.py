@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['to_onnx']
 
-# %% ../../nbs/generate/04_export.ipynb #e75e1ab1
+# %% ../../nbs/generate/04_export.ipynb #8383288e
 import json
 import logging
 import warnings
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..data.batches import quantise
 from .sampler import Sampler
 
-# %% ../../nbs/generate/04_export.ipynb #dfa2919a
+# %% ../../nbs/generate/04_export.ipynb #aaa13e9d
 class _Standalone(nn.Module):
     def __init__(self, sampler: Sampler):
         super().__init__()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['path']
 
-# %% ../../nbs/generate/03_interpolate.ipynb #7bc3bc29
+# %% ../../nbs/generate/03_interpolate.ipynb #6255e7fd
 import math
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .sampler import Sampler
 
-# %% ../../nbs/generate/03_interpolate.ipynb #5db8d3bc
+# %% ../../nbs/generate/03_interpolate.ipynb #1660b3bf
 def _route(sampler: Sampler, start: Tensor, end: Tensor) -> Tensor:
     "The choices of neighbourhood to pass through, from `start`'s to `end`'s."
     from scipy.sparse.csgraph import dijkstra

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['project', 'nearby']
 
-# %% ../../nbs/generate/02_project.ipynb #c949d0f5
+# %% ../../nbs/generate/02_project.ipynb #841f78f0
 from collections.abc import Iterator
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .sampler import Sampler
 
-# %% ../../nbs/generate/02_project.ipynb #a4a6a6c3
+# %% ../../nbs/generate/02_project.ipynb #5eebbab5
 @torch.no_grad()
 def _starts(sampler: Sampler, images: Tensor) -> Tensor:
     tries = list(sampler.noise(32 * sampler.batch))
@@ -39,7 +39,7 @@ def project(sampler: Sampler, images: Tensor, steps: int = 150) -> Tensor:
         found.append(torch.cat([chosen, free.detach()], 1))
     return torch.cat(found)
 
-# %% ../../nbs/generate/02_project.ipynb #596ae24b
+# %% ../../nbs/generate/02_project.ipynb #d67d7db4
 def nearby(sampler: Sampler, centre: Tensor, noise: Iterator[Tensor], spread: float = 0.5) -> Iterator[Tensor]:
     "Each batch of `noise`, moved into the neighbourhood of the noise vector `centre`."
     for batch in noise:

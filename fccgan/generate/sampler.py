@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['batch_for', 'Sampler']
 
-# %% ../../nbs/generate/01_sampler.ipynb #facd10a5
+# %% ../../nbs/generate/01_sampler.ipynb #75e82a42
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..errors import UserError, require_positive, require_seed
 from ..latent.conditional import ConditionalPrior
 from ..latent.priors import Prior
 
-# %% ../../nbs/generate/01_sampler.ipynb #7a814d8d
+# %% ../../nbs/generate/01_sampler.ipynb #2e04f530
 def batch_for(height: int, width: int) -> int:
     "How many images of this size to compute at once."
     return 64 if height * width <= 96 * 96 else 16

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run']
 
-# %% ../../nbs/generate/05_trained.ipynb #24a85ca2
+# %% ../../nbs/generate/05_trained.ipynb #bd06cd74
 import base64
 import html
 import os
@@ -33,7 +33,7 @@ from ..run.folder import GENERATOR, read_manifest
 from ..run.networks import build_generator, build_prior
 from ..run.tensors import fill, read_tensors
 
-# %% ../../nbs/generate/05_trained.ipynb #646dbc07
+# %% ../../nbs/generate/05_trained.ipynb #7d1ff09e
 def _deliver(batches: Iterable[Pixels], count: int, out: PathLike | None, columns: int | None = None) -> Any:
     if out is None:
         return np.concatenate(list(batches)).view(Images)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['squared_distances', 'Objective', 'solve_codings', 'solve_bases', 'k_means', 'LCC']
 
-# %% ../../nbs/latent/01_coding.ipynb #a00fe819
+# %% ../../nbs/latent/01_coding.ipynb #87f65aa8
 from dataclasses import dataclass, field
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..errors import UserError, require_positive
 
-# %% ../../nbs/latent/01_coding.ipynb #3ca7584c
+# %% ../../nbs/latent/01_coding.ipynb #d14e06d9
 def squared_distances(points: Tensor, bases: Tensor) -> Tensor:  # (points, bases)
     "The squared distance from each point to each basis."
     return (
@@ -40,7 +40,7 @@ class Objective:
         misfit: Tensor = (points - codings @ bases).norm(dim=1)
         return 2 * self.fit_weight * misfit + (codings.abs() * prices).sum(1)
 
-# %% ../../nbs/latent/01_coding.ipynb #b233bcf6
+# %% ../../nbs/latent/01_coding.ipynb #ff4a29e2
 def solve_codings(
     points: Tensor,  # (points, dimensions), centred and of about unit length
     bases: Tensor,  # (bases, dimensions)
@@ -97,7 +97,7 @@ def _lower_bound(points: Tensor, bases: Tensor, prices: Tensor, dual: Tensor) ->
 
 _RELAX = 1.7  # over-relaxation: each step goes this many times as far
 
-# %% ../../nbs/latent/01_coding.ipynb #c9b2a0fe
+# %% ../../nbs/latent/01_coding.ipynb #49a4d927
 def solve_bases(points: Tensor, bases: Tensor, codings: Tensor, objective: Objective) -> Tensor:
     "Bases that lower `objective`, or the same ones."
     fit = objective.fit_weight / (points - codings @ bases).norm(dim=1, keepdim=True).clamp_min(1e-3)
@@ -113,7 +113,7 @@ def solve_bases(points: Tensor, bases: Tensor, codings: Tensor, objective: Objec
         step = step / 2
     return bases
 
-# %% ../../nbs/latent/01_coding.ipynb #49ae19e4
+# %% ../../nbs/latent/01_coding.ipynb #e089fb02
 def k_means(points: Tensor, count: int, random: torch.Generator, rounds: int = 8) -> Tensor:
     "Up to `count` centres; fewer if there are not that many distinct points."
     some = points[torch.randperm(len(points), generator=random)[: 200 * count]]
@@ -125,7 +125,7 @@ def k_means(points: Tensor, count: int, random: torch.Generator, rounds: int = 8
         centres = torch.where(sizes > 0, members.T @ some / sizes, centres)
     return centres
 
-# %% ../../nbs/latent/01_coding.ipynb #aea6210f
+# %% ../../nbs/latent/01_coding.ipynb #b4b1be2d
 @dataclass
 class LCC:
     "Local coordinate coding of any matrix of vectors."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConditionalPrior', 'unconditional']
 
-# %% ../../nbs/latent/05_conditional.ipynb #b16e729d
+# %% ../../nbs/latent/05_conditional.ipynb #d34bfe9a
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch import Tensor
 from .fitted import FittedPrior
 from .priors import Prior, pick, unpick
 
-# %% ../../nbs/latent/05_conditional.ipynb #2d571dbc
+# %% ../../nbs/latent/05_conditional.ipynb #378a1000
 class ConditionalPrior(Prior):
     "The prior `inner`, followed by a one-hot class."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST', 'neighbourhoods', 'FittedPrior']
 
-# %% ../../nbs/latent/04_fitted.ipynb #ac864b12
+# %% ../../nbs/latent/04_fitted.ipynb #edaa2ad6
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch import Tensor
 from .coding import k_means, squared_distances
 from .priors import Prior, pick, unpick
 
-# %% ../../nbs/latent/04_fitted.ipynb #cf165ef7
+# %% ../../nbs/latent/04_fitted.ipynb #5ff91db3
 FEWEST = 16
 
 

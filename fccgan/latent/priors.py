@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Prior', 'GaussianPrior', 'pick', 'unpick', 'LCCPrior']
 
-# %% ../../nbs/latent/02_priors.ipynb #1641b170
+# %% ../../nbs/latent/02_priors.ipynb #4600e2b5
 import math
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .coding import LCC, squared_distances
 
-# %% ../../nbs/latent/02_priors.ipynb #3e6c5f62
+# %% ../../nbs/latent/02_priors.ipynb #97998617
 class Prior(nn.Module):
     "A map from standard normal noise to latent vectors."
 
@@ -52,7 +52,7 @@ class GaussianPrior(Prior):
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         return noise
 
-# %% ../../nbs/latent/02_priors.ipynb #3ef2c29a
+# %% ../../nbs/latent/02_priors.ipynb #7855bdcf
 def pick(
     noise: Tensor,  # (count,)
     shares: Tensor,  # (options,) or (count, options); they need not sum to one
@@ -68,7 +68,7 @@ def unpick(options: Tensor, shares: Tensor) -> Tensor:
     middles = ((shares.cumsum(-1) - shares / 2) / shares.sum(-1, keepdim=True)).expand(len(options), -1)
     return math.sqrt(2) * torch.erfinv(2 * middles.gather(1, options[:, None])[:, 0] - 1)
 
-# %% ../../nbs/latent/02_priors.ipynb #b4094e4e
+# %% ../../nbs/latent/02_priors.ipynb #dac86d9a
 class LCCPrior(Prior):
     "Gaussian weights on the `d` nearest of some learned bases."
 

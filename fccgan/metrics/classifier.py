@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Classifier', 'classifier']
 
-# %% ../../nbs/metrics/04_classifier.ipynb #faea6090
+# %% ../../nbs/metrics/04_classifier.ipynb #54d631cc
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,7 @@ from ..files import cache_folder, write_atomic
 from .copies import thumbnails
 from .features import Extractor, as_rgb
 
-# %% ../../nbs/metrics/04_classifier.ipynb #b977766b
+# %% ../../nbs/metrics/04_classifier.ipynb #4b8f81af
 class Classifier(nn.Module):
     "Three convolutions and 128 features."
 

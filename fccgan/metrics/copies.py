@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['thumbnails', 'shrunk', 'Neighbours', 'copied', 'copy_scores']
 
-# %% ../../nbs/metrics/03_copies.ipynb #ff2c494c
+# %% ../../nbs/metrics/03_copies.ipynb #d46e318f
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -15,7 +15,7 @@ from ..data.arrays import Array, blocks
 from ..data.batches import to_pixels, to_tensor
 from ..data.decode import Pixels
 
-# %% ../../nbs/metrics/03_copies.ipynb #dfc7b059
+# %% ../../nbs/metrics/03_copies.ipynb #cbb2b91b
 def thumbnails(images: Tensor, side: int = 32) -> Tensor:
     "`images`, shrunk if a side is longer than `side`."
     height, width = images.shape[2:]
@@ -54,7 +54,7 @@ class Neighbours:
             indices = torch.cat([indices, torch.tensor(part)[places]], 1).gather(1, order)
         return (best + queries.square().sum(1, True)).clamp_min(0).sqrt(), indices
 
-# %% ../../nbs/metrics/03_copies.ipynb #5b9c150c
+# %% ../../nbs/metrics/03_copies.ipynb #c9e3668a
 def copied(distances: Tensor) -> float:
     "The share of copies, from the distances that `Neighbours` gives."
     return float((3 * distances[:, 0] < distances[:, 1]).float().mean())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_rgb', 'Extractor', 'pretrained']
 
-# %% ../../nbs/metrics/02_features.ipynb #ff534d99
+# %% ../../nbs/metrics/02_features.ipynb #de7b790a
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from ..data.decode import Pixels
 from ..data.sources import digest
 from ..errors import UserError
 
-# %% ../../nbs/metrics/02_features.ipynb #30bede7e
+# %% ../../nbs/metrics/02_features.ipynb #06b8d90a
 def as_rgb(pixels: Pixels) -> Tensor:
     "Images of any channels as uint8 RGB, N×3×H×W."
     images = torch.tensor(pixels).permute(0, 3, 1, 2)
@@ -63,14 +63,14 @@ class Extractor:
                     bar.update(len(part))
         return results[0], results[1]
 
-# %% ../../nbs/metrics/02_features.ipynb #dfb20f91
+# %% ../../nbs/metrics/02_features.ipynb #da3262bc
 class _PointwiseLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim != 3 or not input.is_cpu:
             return super().forward(input)
         return F.conv2d(input[:, :, None].permute(0, 3, 1, 2), self.weight[..., None, None], self.bias)[..., 0].mT
 
-# %% ../../nbs/metrics/02_features.ipynb #7fccc475
+# %% ../../nbs/metrics/02_features.ipynb #4d137027
 def _from_timm(name: str, network: Any, side: int) -> Extractor:
     for layer in network.modules():
         if type(layer) is nn.Linear:
@@ -97,7 +97,7 @@ def _timm(name: str) -> Extractor:
     )
     return _from_timm(name, network, network.pretrained_cfg["input_size"][-1])
 
-# %% ../../nbs/metrics/02_features.ipynb #f09278c6
+# %% ../../nbs/metrics/02_features.ipynb #1e366b49
 def _dinov2(side: int) -> Extractor:
     import timm
 
@@ -105,7 +105,7 @@ def _dinov2(side: int) -> Extractor:
         "dinov2", timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=side), side
     )
 
-# %% ../../nbs/metrics/02_features.ipynb #beaa2f97
+# %% ../../nbs/metrics/02_features.ipynb #d10cd5a5
 def _inception(path: str | None) -> Extractor:
     from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, FeatureExtractorInceptionV3
 
@@ -119,7 +119,7 @@ def _inception(path: str | None) -> Extractor:
     network = FeatureExtractorInceptionV3("inception", ["2048", "logits_unbiased"], tensors)
     return Extractor("inception", network, network, "TensorFlow's bilinear to 299 px")
 
-# %% ../../nbs/metrics/02_features.ipynb #0d359f00
+# %% ../../nbs/metrics/02_features.ipynb #097ca82b
 def pretrained(name: str, side: int = 32) -> Extractor:
     "The extractor called `name`, for images whose longer side is `side`."
     try:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST', 'Judge']
 
-# %% ../../nbs/metrics/06_judge.ipynb #269d5697
+# %% ../../nbs/metrics/06_judge.ipynb #e8d169db
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +28,7 @@ from .copies import copy_scores
 from .features import pretrained
 from .scores import frechet_distance, inception_score, intra_class_distance, pair_scores
 
-# %% ../../nbs/metrics/06_judge.ipynb #24f1cef2
+# %% ../../nbs/metrics/06_judge.ipynb #9c266912
 FEWEST = 6  # density and coverage need five neighbours
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Monitor']
 
-# %% ../../nbs/metrics/05_monitor.ipynb #73314e2f
+# %% ../../nbs/metrics/05_monitor.ipynb #9cc42861
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -17,7 +17,7 @@ from ..data.decode import Pixels
 from .copies import thumbnails
 from .scores import gaussian_distance, moments
 
-# %% ../../nbs/metrics/05_monitor.ipynb #1f0da1dd
+# %% ../../nbs/metrics/05_monitor.ipynb #db90ca43
 class Monitor:
     "The Fréchet distance to some real images, on the features of a fixed random network."
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['moments', 'gaussian_distance', 'frechet_distance', 'intra_class_distance', 'pair_scores', 'inception_score']
 
-# %% ../../nbs/metrics/01_scores.ipynb #f6440c85
+# %% ../../nbs/metrics/01_scores.ipynb #68074503
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# %% ../../nbs/metrics/01_scores.ipynb #5bca7f85
+# %% ../../nbs/metrics/01_scores.ipynb #8f845fa1
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:
     "The mean of some rows, and a matrix R such that RᵀR is their covariance."
     count, dimensions = features.shape
@@ -56,7 +56,7 @@ def intra_class_distance(
     }
     return {label: frechet_distance(*pair) if min(map(len, pair)) > 1 else None for label, pair in pairs.items()}
 
-# %% ../../nbs/metrics/01_scores.ipynb #1545d4a3
+# %% ../../nbs/metrics/01_scores.ipynb #8116d4e9
 _BLOCK = 1024
 
 
@@ -105,7 +105,7 @@ def pair_scores(fake: Tensor, real: Tensor) -> dict[str, float]:
         "coverage": int(covered.sum()) / len(real),
     }
 
-# %% ../../nbs/metrics/01_scores.ipynb #b957872b
+# %% ../../nbs/metrics/01_scores.ipynb #a65271e5
 def inception_score(logits: Tensor, splits: int = 10, seed: int = 0) -> float:
     "The mean Inception Score over `splits` random parts of the set."
     scores = []

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UpConv2d', 'Scheduled', 'Doubling', 'Residual']
 
-# %% ../../nbs/nets/04_canvas.ipynb #78b4ea13
+# %% ../../nbs/nets/04_canvas.ipynb #61b639e5
 import math
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .pooling import fold
 
-# %% ../../nbs/nets/04_canvas.ipynb #35da2071
+# %% ../../nbs/nets/04_canvas.ipynb #c43ef637
 class UpConv2d(nn.Conv2d):
     "Nearest-neighbour doubling, then a 3×3 convolution."
 
@@ -26,7 +26,7 @@ class UpConv2d(nn.Conv2d):
             input, 4 * fold(self.weight.flip(2, 3)).transpose(0, 1), self.bias, stride=2, padding=1
         )
 
-# %% ../../nbs/nets/04_canvas.ipynb #a7b6fb0a
+# %% ../../nbs/nets/04_canvas.ipynb #dc9d277d
 class Scheduled(nn.Module):
     "A network with a `place` in a schedule, which is saved with its weights."
 

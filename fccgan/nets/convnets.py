@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Design', 'normalisation', 'generator', 'ClippedTanh', 'critic']
 
-# %% ../../nbs/nets/03_convnets.ipynb #21892e74
+# %% ../../nbs/nets/03_convnets.ipynb #240f2695
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,7 +15,7 @@ from torch import nn
 from .fc import FCHead, FCMapping, ToMaps, leaky
 from .pooling import PooledConv2d
 
-# %% ../../nbs/nets/03_convnets.ipynb #73157932
+# %% ../../nbs/nets/03_convnets.ipynb #1edab6c9
 @dataclass(frozen=True)
 class Design:
     "The shape of one convolutional network."
@@ -38,7 +38,7 @@ class Design:
             scales.append((self.width * min(8, 2 ** (len(scales) - 1)), height // 2, width // 2))
         return scales
 
-# %% ../../nbs/nets/03_convnets.ipynb #84efc9c5
+# %% ../../nbs/nets/03_convnets.ipynb #c5407835
 def _padding(kernel: int, fine: tuple[int, ...]) -> tuple[int, int]:
     "The padding with which a stride of two turns each side of `fine` into its half, rounded down."
     height, width = (1 if kernel == 4 or side % 2 == 0 else 0 for side in fine)
@@ -63,7 +63,7 @@ def _initialised(layers: list[nn.Module]) -> nn.Sequential:
                 nn.init.zeros_(layer.bias)
     return network
 
-# %% ../../nbs/nets/03_convnets.ipynb #c86c2437
+# %% ../../nbs/nets/03_convnets.ipynb #b86faa51
 def generator(design: Design, inputs: int = 100) -> nn.Sequential:
     "A network from latent vectors of length `inputs` to images in [-1, 1]."
     scales, kernel, bias = design.scales[::-1], design.kernel, design.norm != "batch"
@@ -86,7 +86,7 @@ def generator(design: Design, inputs: int = 100) -> nn.Sequential:
         layers += [design.output()] if last else finish(fine)
     return _initialised(layers)
 
-# %% ../../nbs/nets/03_convnets.ipynb #c224bcb5
+# %% ../../nbs/nets/03_convnets.ipynb #56785644
 class ClippedTanh(nn.Module):
     "A tanh that reaches -1 and 1."
 
@@ -94,7 +94,7 @@ class ClippedTanh(nn.Module):
         stretched = 1.1 * values.float().tanh()
         return stretched + (stretched.clamp(-1, 1) - stretched).detach()
 
-# %% ../../nbs/nets/03_convnets.ipynb #03330fd4
+# %% ../../nbs/nets/03_convnets.ipynb #1a6d3689
 def critic(
     design: Design,
     pool: bool = False,  # pooled convolutions in place of strided ones

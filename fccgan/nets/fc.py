@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['leaky', 'ToMaps', 'FCMapping', 'ToVectors', 'FCHead']
 
-# %% ../../nbs/nets/01_fc.ipynb #edd4b2ef
+# %% ../../nbs/nets/01_fc.ipynb #70d9630c
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
-# %% ../../nbs/nets/01_fc.ipynb #4dfe06e8
+# %% ../../nbs/nets/01_fc.ipynb #64eeed1e
 def leaky() -> nn.Module:
     "The critics' activation."
     return nn.LeakyReLU(0.2, inplace=True)
@@ -47,7 +47,7 @@ class FCMapping(nn.Sequential):
         norm = [nn.BatchNorm1d(outputs)] if normalise else []
         super().__init__(*_stack([inputs, *widths, outputs], nn.ReLU), *norm, ToMaps(*shape))
 
-# %% ../../nbs/nets/01_fc.ipynb #cf14c9cd
+# %% ../../nbs/nets/01_fc.ipynb #0e38f59e
 class ToVectors(nn.Module):
     "The inverse of `ToMaps`."
 

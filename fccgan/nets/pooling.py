@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['fold', 'PooledConv2d', 'UnfoldedConv2d']
 
-# %% ../../nbs/nets/02_pooling.ipynb #afdd25a8
+# %% ../../nbs/nets/02_pooling.ipynb #49fad626
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-# %% ../../nbs/nets/02_pooling.ipynb #b573bf81
+# %% ../../nbs/nets/02_pooling.ipynb #82ee9fb3
 class _Blur(torch.autograd.Function):
     "The mean of a kernel's four shifts. Its gradient is the same mean without the border."
 
@@ -30,7 +30,7 @@ def fold(
     folded: Tensor = _Blur.apply(weight)
     return folded
 
-# %% ../../nbs/nets/02_pooling.ipynb #f640bfd4
+# %% ../../nbs/nets/02_pooling.ipynb #ceffc28a
 class PooledConv2d(nn.Conv2d):
     "A unit-stride convolution that keeps the size, then 2×2 average pooling."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['equalised', 'PixelNorm', 'GroupSpread', 'ProgressiveGenerator', 'ProgressiveCritic']
 
-# %% ../../nbs/nets/06_progressive.ipynb #1e2a861e
+# %% ../../nbs/nets/06_progressive.ipynb #87e85fd4
 import math
 from itertools import pairwise
 
@@ -19,7 +19,7 @@ from .convnets import Design
 from .fc import ToMaps, ToVectors, leaky
 from .pooling import PooledConv2d
 
-# %% ../../nbs/nets/06_progressive.ipynb #bec63bf6
+# %% ../../nbs/nets/06_progressive.ipynb #06720e97
 class _Scale(nn.Module):
     def __init__(self, factor: float):
         super().__init__()
@@ -52,7 +52,7 @@ class GroupSpread(nn.Module):
         spread = (groups.float().var(0, correction=0) + 1e-8).sqrt().mean((1, 2, 3), keepdim=True).to(maps.dtype)
         return torch.cat([maps, spread.repeat(len(groups), 1, *maps.shape[2:])], 1)
 
-# %% ../../nbs/nets/06_progressive.ipynb #20b2601d
+# %% ../../nbs/nets/06_progressive.ipynb #de62275c
 def _state(place: float, levels: int) -> tuple[int, float]:
     "The number of doublings in use, and α."
     phase, within = divmod(place, 1)
@@ -100,7 +100,7 @@ class ProgressiveGenerator(Doubling):
         real = F.avg_pool2d(super().target(real), 2 ** (self.levels - level))
         return real if alpha == 1 else torch.lerp(F.interpolate(F.avg_pool2d(real, 2), scale_factor=2), real, alpha)
 
-# %% ../../nbs/nets/06_progressive.ipynb #ea00e3d8
+# %% ../../nbs/nets/06_progressive.ipynb #a72d9140
 class ProgressiveCritic(Scheduled):
     "The generator's mirror image."
 

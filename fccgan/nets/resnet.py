@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ResNetGenerator', 'resnet_critic']
 
-# %% ../../nbs/nets/05_resnet.ipynb #ec4f06c0
+# %% ../../nbs/nets/05_resnet.ipynb #6ca0814d
 import math
 
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from .convnets import Design, normalisation
 from .fc import FCHead, FCMapping, ToMaps
 from .pooling import PooledConv2d
 
-# %% ../../nbs/nets/05_resnet.ipynb #59cdd70b
+# %% ../../nbs/nets/05_resnet.ipynb #21dfbd89
 class ResNetGenerator(Doubling):
     "Residual blocks that each double the size."
 

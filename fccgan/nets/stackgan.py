@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StackV1Generator', 'StackV1Critic', 'StackV2Generator', 'StackV2Critic']
 
-# %% ../../nbs/nets/07_stackgan.ipynb #8d7b2cb5
+# %% ../../nbs/nets/07_stackgan.ipynb #267787d7
 import math
 from itertools import pairwise
 
@@ -17,7 +17,7 @@ from .canvas import Doubling, Residual, UpConv2d
 from .convnets import Design, normalisation
 from .fc import FCHead, FCMapping, leaky
 
-# %% ../../nbs/nets/07_stackgan.ipynb #7cb09233
+# %% ../../nbs/nets/07_stackgan.ipynb #a83d3d5c
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 2 + stride, stride, 1, bias=False)
 
@@ -31,7 +31,7 @@ def _critic(design: Design, generator: Doubling, halvings: int, narrowings: int,
         layers += [_conv(inputs, width, 2 if index < halvings else 1), *normalisation(design.norm, width), leaky()]
     return nn.Sequential(*layers, FCHead(widths[-1] * math.prod(generator.base), design.fc, outputs))
 
-# %% ../../nbs/nets/07_stackgan.ipynb #9dc3e8ce
+# %% ../../nbs/nets/07_stackgan.ipynb #93f843b1
 class StackV1Generator(Doubling):
     "A sketching generator, and one that redraws the sketch. Its `place` is 0 in stage I, and 1 in stage II."
 
@@ -92,7 +92,7 @@ class StackV1Critic(nn.Module):
         scores: Tensor = (self.large if images.shape[2] == self.height else self.small)(images)
         return scores
 
-# %% ../../nbs/nets/07_stackgan.ipynb #19e7c74e
+# %% ../../nbs/nets/07_stackgan.ipynb #ae79194e
 def _stacked(scales: list[Tensor]) -> Tensor:
     return torch.cat([F.interpolate(images, scales[-1].shape[2:]) for images in reversed(scales)], 1)
 

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'MANIFEST', 'GENERATOR', 'CHECKPOINT', 'Manifest', 'is_run', 'damaged', 'read_manifest', 'require_unused',
            'writing']
 
-# %% ../../nbs/run/01_folder.ipynb #3bf97c92
+# %% ../../nbs/run/01_folder.ipynb #a3d3b5a4
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from ..errors import UserError
 from ..files import PathLike, write_atomic
 from ..recipes import Recipe, changed
 
-# %% ../../nbs/run/01_folder.ipynb #8de315f9
+# %% ../../nbs/run/01_folder.ipynb #7ab00467
 FORMAT = 1
 MANIFEST, GENERATOR, CHECKPOINT = "run.json", "generator.safetensors", "checkpoint.safetensors"
 
@@ -84,7 +84,7 @@ def read_manifest(folder: PathLike) -> Manifest:
         raise damaged(path, repr(error)) from error
     raise UserError(f"{path} has the format {version}, and this fccgan reads up to {FORMAT}. Upgrade fccgan.")
 
-# %% ../../nbs/run/01_folder.ipynb #5e9925d2
+# %% ../../nbs/run/01_folder.ipynb #25dfdf34
 def require_unused(folder: Path) -> None:
     "Refuse a folder that holds a run, or anything else."
     if is_run(folder):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Shape', 'BACKBONES', 'Backbone', 'design', 'build_generator', 'build_critic', 'build_prior']
 
-# %% ../../nbs/run/03_networks.ipynb #a234bcf9
+# %% ../../nbs/run/03_networks.ipynb #076ea03c
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from ..nets.resnet import ResNetGenerator, resnet_critic
 from ..nets.stackgan import StackV1Critic, StackV1Generator, StackV2Critic, StackV2Generator
 from ..recipes import Recipe
 
-# %% ../../nbs/run/03_networks.ipynb #106f1ac7
+# %% ../../nbs/run/03_networks.ipynb #9b102ae0
 Shape = tuple[int, int, int]  # of an image: height, width, channels
 
 
@@ -53,7 +53,7 @@ BACKBONES = {
     "stackgan-v2": Backbone(width=64, generator=StackV2Generator, critic=StackV2Critic),
 }
 
-# %% ../../nbs/run/03_networks.ipynb #eee3b286
+# %% ../../nbs/run/03_networks.ipynb #49f671f3
 def design(recipe: Recipe, shape: Shape) -> convnets.Design:
     "What the generator and the critic have in common."
     backbone = BACKBONES[recipe.backbone]

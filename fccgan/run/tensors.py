@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_tensors', 'read_tensors', 'fill', 'under']
 
-# %% ../../nbs/run/02_tensors.ipynb #bf856f15
+# %% ../../nbs/run/02_tensors.ipynb #0de16329
 import json
 import zlib
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from torch import Tensor
 from ..files import write_atomic
 from .folder import damaged
 
-# %% ../../nbs/run/02_tensors.ipynb #19549c4f
+# %% ../../nbs/run/02_tensors.ipynb #e8d41c6f
 def _checksum(tensors: Mapping[str, Tensor], notes: Any) -> int:
     total = zlib.crc32(json.dumps(notes).encode())
     for name in sorted(tensors):

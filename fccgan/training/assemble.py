@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SMALL_SET', 'resolve', 'build_networks', 'recipe_learner']
 
-# %% ../../nbs/training/05_assemble.ipynb #a085e90b
+# %% ../../nbs/training/05_assemble.ipynb #df6b3460
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,7 +28,7 @@ from .growth import Drift, Growth
 from .learner import FCCGANLearner, SteadySwitcher
 from .loop import optimizer
 
-# %% ../../nbs/training/05_assemble.ipynb #f04bb3ab
+# %% ../../nbs/training/05_assemble.ipynb #43ad6d0e
 _WIDTHS = (0, 16), (3000, 24), (6000, 32), (40_000, 48), (120_000, 64)  # (steps that fit at width 32, width)
 SMALL_SET = 5000  # fewer images than this are augmented
 
@@ -66,7 +66,7 @@ def resolve(recipe: Recipe, images: ImageSet, device: torch.device, minutes: flo
         recipe = replace(recipe, width=max(width for least, width in _WIDTHS if steps >= least))
     return recipe
 
-# %% ../../nbs/training/05_assemble.ipynb #e4683301
+# %% ../../nbs/training/05_assemble.ipynb #d6f2b71c
 def build_networks(recipe: Recipe, shape: Shape, classes: int = 0) -> tuple[Prior, nn.Module, nn.Module]:
     "A new prior, generator and critic."
     prior = build_prior(recipe, shape, classes)

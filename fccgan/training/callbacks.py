@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Budget', 'EndOfBudget', 'fit_within', 'DecayRates', 'Average', 'ProgressBar', 'Scores']
 
-# %% ../../nbs/training/03_callbacks.ipynb #ce110a6e
+# %% ../../nbs/training/03_callbacks.ipynb #8ea35e73
 import copy
 import sys
 import time
@@ -22,7 +22,7 @@ from tqdm import tqdm
 from ..generate.sampler import Sampler
 from ..metrics.judge import Judge
 
-# %% ../../nbs/training/03_callbacks.ipynb #573d8e33
+# %% ../../nbs/training/03_callbacks.ipynb #61a28e92
 class Budget(Callback):
     "Stop when `used()` reaches 1."
 
@@ -49,7 +49,7 @@ def fit_within(learn: Any, used: Callable[[], float], cbs: list[Callback] | None
     "Fit `learn` for as many epochs as it takes `used()` to reach 1."
     learn.fit(sys.maxsize, cbs=[Budget(used), EndOfBudget(), *(cbs or [])])
 
-# %% ../../nbs/training/03_callbacks.ipynb #bef9dfec
+# %% ../../nbs/training/03_callbacks.ipynb #9aad1ee2
 class DecayRates(Callback):
     "Multiply the learning rates by `factor(step)`."
 
@@ -63,7 +63,7 @@ class DecayRates(Callback):
         for group, rate in zip(self.learn.opt.opt.param_groups, self.initial, strict=True):
             group["lr"] = rate * self.factor(self.learn.steps)
 
-# %% ../../nbs/training/03_callbacks.ipynb #cc5302f1
+# %% ../../nbs/training/03_callbacks.ipynb #f4203e17
 class Average(Callback):
     "Keep `average` at the mean of the generator's weights over about the last `share` of the steps."
 
@@ -78,7 +78,7 @@ class Average(Callback):
             weight = min(1.0, every / (self.share * learn.steps))
             torch._foreach_lerp_(list(self.target.parameters()), list(learn.model.generator.parameters()), weight)
 
-# %% ../../nbs/training/03_callbacks.ipynb #ab9b3d5f
+# %% ../../nbs/training/03_callbacks.ipynb #94629a51
 class ProgressBar(Callback):
     "Show the time left and the latest losses, on stderr."
 
@@ -111,7 +111,7 @@ class ProgressBar(Callback):
             self._draw(self.budget.used() if hasattr(self.learn, "budget") else (self.epoch + 1) / self.n_epoch)
             self.line.close()
 
-# %% ../../nbs/training/03_callbacks.ipynb #eecd2887
+# %% ../../nbs/training/03_callbacks.ipynb #2b1392e1
 class Scores(Callback):
     "Score the generator after each epoch."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Progress', 'optimiser_state', 'restore_optimiser', 'random_state', 'restore_random', 'Stopped', 'Signals']
 
-# %% ../../nbs/training/07_checkpoint.ipynb #a5e231de
+# %% ../../nbs/training/07_checkpoint.ipynb #d2b7226b
 import signal
 import threading
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ from torch import Tensor
 from ..run.tensors import under
 from .watch import Row
 
-# %% ../../nbs/training/07_checkpoint.ipynb #e8cf949b
+# %% ../../nbs/training/07_checkpoint.ipynb #4de294f4
 @dataclass
 class Progress:
     "The part of a checkpoint that is not tensors."
@@ -31,7 +31,7 @@ class Progress:
     history: list[Row] = field(default_factory=list)
     best: Row | None = None  # the look at the best generator so far
 
-# %% ../../nbs/training/07_checkpoint.ipynb #9405921d
+# %% ../../nbs/training/07_checkpoint.ipynb #138716f5
 def _parameters(optimiser: torch.optim.Optimizer) -> list[Tensor]:
     return [parameter for group in optimiser.param_groups for parameter in group["params"]]
 
@@ -72,7 +72,7 @@ def restore_random(device: torch.device, tensors: Mapping[str, Tensor]) -> None:
     if device.type != "cpu" and device.type in tensors:
         torch.get_device_module(device).set_rng_state(tensors[device.type], device)
 
-# %% ../../nbs/training/07_checkpoint.ipynb #69f22acd
+# %% ../../nbs/training/07_checkpoint.ipynb #f4309746
 class Stopped(KeyboardInterrupt):
     "Training was asked to stop by the signal `number`, and has saved itself."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_CODES', 'build_autoencoder', 'AutoencoderLearner', 'fit_lcc_prior', 'fit_linear_prior']
 
-# %% ../../nbs/training/04_embedding.ipynb #2d03a28d
+# %% ../../nbs/training/04_embedding.ipynb #fb15890b
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from ..recipes import Recipe
 from ..run.networks import Shape, design
 from .loop import Loop, as_loaders, optimizer
 
-# %% ../../nbs/training/04_embedding.ipynb #0d09d7ff
+# %% ../../nbs/training/04_embedding.ipynb #3773412e
 def build_autoencoder(recipe: Recipe, shape: Shape) -> nn.Sequential:
     "An encoder and a decoder."
     full = design(recipe, shape)
@@ -57,7 +57,7 @@ class AutoencoderLearner(Loop):
             self.pred = self.model(images)
         self.record("reconstruction", self.loss_func(self.pred.float(), images), completes_step=True)
 
-# %% ../../nbs/training/04_embedding.ipynb #a396a3b6
+# %% ../../nbs/training/04_embedding.ipynb #0daf6d79
 MOST_CODES = 16_384
 
 

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['grow', 'Growth', 'Drift']
 
-# %% ../../nbs/training/09_growth.ipynb #c0f10665
+# %% ../../nbs/training/09_growth.ipynb #bb1945d8
 from fastai.callback.core import Callback
 from torch import nn
 
 from ..nets.canvas import Doubling, Scheduled
 
-# %% ../../nbs/training/09_growth.ipynb #ac7b4344
+# %% ../../nbs/training/09_growth.ipynb #d9bcc64f
 def grow(networks: nn.Module, share: float) -> bool:
     "Move the generator among `networks` on to `share` of its schedule, and the others with it; true in a new phase."
     generator = networks.get_submodule("generator")
@@ -38,7 +38,7 @@ class Growth(Callback):
         if learn.training and learn.model.gen_mode:
             learn.loss_grad = learn.loss_grad + learn.model.generator.penalty(learn.pred)
 
-# %% ../../nbs/training/09_growth.ipynb #cb9b2796
+# %% ../../nbs/training/09_growth.ipynb #2e05468d
 class Drift(Callback):
     "Add `weight` times the mean square of real images' scores to the critic's loss."
 

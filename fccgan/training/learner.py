@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Turns', 'SteadySwitcher', 'FCCGANLearner']
 
-# %% ../../nbs/training/02_learner.ipynb #6ac7ae14
+# %% ../../nbs/training/02_learner.ipynb #56a0317b
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -23,7 +23,7 @@ from ..losses import LOSSES, NeuralNetDistance, gradient_penalty
 from .callbacks import ProgressBar
 from .loop import Loop, as_loaders, optimizer
 
-# %% ../../nbs/training/02_learner.ipynb #6db46aa1
+# %% ../../nbs/training/02_learner.ipynb #5b44e3f2
 class Turns(Callback):
     "Holds whose turn it is, and each network's mean loss in this epoch."
 
@@ -55,7 +55,7 @@ class SteadySwitcher(FixedGANSwitcher):
     def before_train(self) -> None:
         pass
 
-# %% ../../nbs/training/02_learner.ipynb #a1faed46
+# %% ../../nbs/training/02_learner.ipynb #b75617a3
 def _parts(batch: Any) -> list[Tensor]:
     "A batch's tensors as plain ones, the images first."
     parts = [batch] if isinstance(batch, Tensor) else [part for part in batch if isinstance(part, Tensor)]

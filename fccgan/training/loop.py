@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['optimizer', 'as_loaders', 'Loop']
 
-# %% ../../nbs/training/01_loop.ipynb #d10b0b03
+# %% ../../nbs/training/01_loop.ipynb #42bdcf20
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -20,7 +20,7 @@ from torch import Tensor
 
 from ..devices import pick_device
 
-# %% ../../nbs/training/01_loop.ipynb #84e6cc67
+# %% ../../nbs/training/01_loop.ipynb #88c16034
 def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> Callable[..., OptimWrapper]:
     "A fastai `opt_func` for torch's Adam, RMSprop or SGD."
     makers: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -34,7 +34,7 @@ def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> 
 
     return create
 
-# %% ../../nbs/training/01_loop.ipynb #e496c00b
+# %% ../../nbs/training/01_loop.ipynb #cd8e2617
 def as_loaders(data: Any, device: torch.device | str | None = None) -> DataLoaders:
     "fastai `DataLoaders`, from those or from any one loader of batches."
     loaders = data if isinstance(data, DataLoaders) else DataLoaders(data, [])

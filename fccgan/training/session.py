@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT_SECONDS', 'Session']
 
-# %% ../../nbs/training/10_session.ipynb #987c3834
+# %% ../../nbs/training/10_session.ipynb #ee8d55c4
 import time
 from typing import Any
 
@@ -27,7 +27,7 @@ from .loop import Loop
 from .state import Diverged, State
 from .watch import Losses, Row, Watch, is_due, merit
 
-# %% ../../nbs/training/10_session.ipynb #0cbb7baf
+# %% ../../nbs/training/10_session.ipynb #de64fa50
 CHECKPOINT_SECONDS = 15
 
 
@@ -48,7 +48,7 @@ class _AfterStep(Callback):
             self.raised = error
             raise CancelFitException from error
 
-# %% ../../nbs/training/10_session.ipynb #8257dc1e
+# %% ../../nbs/training/10_session.ipynb #b5b4c132
 class Session(State):
     "Trains a run."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'inherit', 'Diverged', 'State']
 
-# %% ../../nbs/training/08_state.ipynb #3d76df3d
+# %% ../../nbs/training/08_state.ipynb #f4dcc6a1
 import copy
 import csv
 import io
@@ -32,7 +32,7 @@ from .checkpoint import Progress, random_state, restore_random
 from .embedding import build_autoencoder
 from .watch import Row, findings, merit
 
-# %% ../../nbs/training/08_state.ipynb #beb5c3eb
+# %% ../../nbs/training/08_state.ipynb #f43d1b75
 def inherit(network: nn.Module, weights: dict[str, Tensor]) -> None:
     "Give `network` as much of `weights` as fits."
     state = network.state_dict()
@@ -41,7 +41,7 @@ def inherit(network: nn.Module, weights: dict[str, Tensor]) -> None:
         state[name][shared] = weights[name][shared]
     network.load_state_dict(state)
 
-# %% ../../nbs/training/08_state.ipynb #04783335
+# %% ../../nbs/training/08_state.ipynb #36c2304a
 COLUMNS = (
     "stage",
     "step",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'COPY_LIMIT', 'COLLAPSED', 'is_due', 'Watch', 'merit', 'findings', 'Losses']
 
-# %% ../../nbs/training/06_watch.ipynb #339bbb1f
+# %% ../../nbs/training/06_watch.ipynb #6be10d17
 from typing import Any, TypeAlias
 
 from fastai.callback.core import Callback
@@ -17,7 +17,7 @@ from ..generate.sampler import Sampler
 from ..metrics.copies import Neighbours, copied, shrunk
 from ..metrics.monitor import Monitor
 
-# %% ../../nbs/training/06_watch.ipynb #469eb189
+# %% ../../nbs/training/06_watch.ipynb #1b10e2af
 Row: TypeAlias = dict[str, Any]  # one line of the history
 
 
@@ -26,7 +26,7 @@ def is_due(step: int, images_a_step: int) -> bool:
     gap = max(16, 8192 // images_a_step)
     return step % (gap << (step // (32 * gap)).bit_length()) == 0
 
-# %% ../../nbs/training/06_watch.ipynb #f242f23b
+# %% ../../nbs/training/06_watch.ipynb #dad521a7
 COPY_LIMIT, COLLAPSED = 1.5 / 512, 0.25
 
 
@@ -61,7 +61,7 @@ def findings(history: list[Row], kept: Row) -> list[str]:
     }
     return [name for name, seen in signs.items() if seen]
 
-# %% ../../nbs/training/06_watch.ipynb #28c76eb9
+# %% ../../nbs/training/06_watch.ipynb #c0ae24b4
 class Losses(Callback):
     "Sums each loss on its device."
 
