@@ -26,7 +26,7 @@ from .run.folder import Manifest
 from .training.state import State
 from .training.watch import Row
 
-# %% ../nbs/05_report.ipynb #f39b9e33
+# %% ../nbs/05_report.ipynb #b2c7ad6d
 def advice(manifest: Manifest, folder: Path) -> dict[str, str]:
     "Each finding about a run in plain words, with the command to try next."
     run, minutes = shlex.quote(str(folder)), max(2, round(3 * manifest.train_seconds / 60))
@@ -37,7 +37,7 @@ def advice(manifest: Manifest, folder: Path) -> dict[str, str]:
         "copying": "Copying: over 1% of samples are copies of training images. Add images, or use --set keep=best",
         "overfitting": "It began to copy training images, so an earlier generator is kept. Add images, not time.",
         "improving": f"It is still improving. To go on: {longer}",
-        "steady": f"The monitor has levelled off. To see the result: fccgan sample {run} --out samples.png",
+        "steady": f"The monitor has levelled off, though detail may still gain from more time: {longer}",
     }
     found = [name for name in manifest.findings if name != "improving"] or manifest.findings or ["steady"]
     return {name: texts[name] for name in found}

@@ -28,9 +28,9 @@ from .growth import Drift, Growth
 from .learner import FCCGANLearner, SteadySwitcher
 from .loop import optimizer
 
-# %% ../../nbs/training/05_assemble.ipynb #43ad6d0e
+# %% ../../nbs/training/05_assemble.ipynb #78fafef5
 _WIDTHS = (0, 16), (3000, 24), (6000, 32), (40_000, 48), (120_000, 64)  # (steps that fit at width 32, width)
-SMALL_SET = 5000  # fewer images than this are augmented
+SMALL_SET = 1000  # up to this many images are augmented; with a few thousand, it slows learning more than it helps
 
 
 def _step_seconds(recipe: Recipe, shape: Shape, device: torch.device) -> float:
@@ -57,7 +57,7 @@ def resolve(recipe: Recipe, images: ImageSet, device: torch.device, minutes: flo
         recipe,
         precision=native if recipe.precision == "auto" else recipe.precision,
         batch_size=recipe.batch_size or (16 if device.type == "cpu" else 64),
-        augment=len(images) < SMALL_SET if recipe.augment is None else recipe.augment,
+        augment=len(images) <= SMALL_SET if recipe.augment is None else recipe.augment,
         lr_decay=(1e-4 if min(height, width) >= 64 else 1e-5) if recipe.lr_decay is None else recipe.lr_decay,
         reconstruction=recipe.reconstruction if recipe.prior == "fitted" else 0.0,
     )

@@ -26,7 +26,7 @@ def is_due(step: int, images_a_step: int) -> bool:
     gap = max(16, 8192 // images_a_step)
     return step % (gap << (step // (32 * gap)).bit_length()) == 0
 
-# %% ../../nbs/training/06_watch.ipynb #dad521a7
+# %% ../../nbs/training/06_watch.ipynb #a70733b7
 COPY_LIMIT, COLLAPSED = 1.5 / 512, 0.25
 
 
@@ -57,7 +57,7 @@ def findings(history: list[Row], kept: Row) -> list[str]:
         "collapsed": kept["variety"] < COLLAPSED,
         "copying": kept["copied"] > 0.01,
         "overfitting": kept["copied"] <= 0.01 < looks[-1]["copied"],
-        "improving": not earlier or kept["monitor"] < 0.9 * min(earlier),
+        "improving": not earlier or kept["monitor"] < 0.96 * min(earlier),
     }
     return [name for name, seen in signs.items() if seen]
 
