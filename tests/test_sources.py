@@ -27,7 +27,8 @@ COLOUR = np.random.default_rng(0).integers(0, 256, (6, 32, 32, 3), np.uint8)
 LABELS = np.arange(6, dtype=np.uint8) % 3
 
 
-def test_folder_with_litter_and_broken_files(pets, sample):
+def test_folder_with_litter_and_broken_files(pets, sample, monkeypatch):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)  # as a user's own program may
     (pets / "dogs/11.png").rename(pets / "dogs/11 ü.JPG")
     for name in ".DS_Store", "cats/._00.png", "Thumbs.db", "notes.txt", "cats/empty.png":
         (pets / name).write_bytes(b"")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ImageSet', 'find_classes', 'cached']
 
-# %% ../../nbs/data/05_cache.ipynb #d9a2dc1a
+# %% ../../nbs/data/05_cache.ipynb #4ef333a6
 import hashlib
 import json
 import os
@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
+from PIL import ImageFile
 from tqdm import tqdm
 
 from .arrays import blocks
@@ -174,7 +175,7 @@ def _compact(path: Path, shape: tuple[int, ...], kept: NDArray[np.intp], may_be_
     path.replace(path.with_suffix(".pixels"))
     return content
 
-# %% ../../nbs/data/05_cache.ipynb #0b4e185d
+# %% ../../nbs/data/05_cache.ipynb #bec83a75
 def _open(target: Path) -> ImageSet:
     facts = json.loads(target.read_bytes())
     labels = np.fromfile(target.with_suffix(".labels"), np.int32)
@@ -197,5 +198,10 @@ def cached(
         except (OSError, ValueError):
             for stale in folder.glob(f"*{key}-*"):
                 stale.unlink()
-        _build(source, target, choose_size, channels)
+        # Many programs tell Pillow to fill in truncated files; the cache must never hold one.
+        lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+        try:
+            _build(source, target, choose_size, channels)
+        finally:
+            ImageFile.LOAD_TRUNCATED_IMAGES = lenient
         return _open(target)
