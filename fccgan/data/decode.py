@@ -97,7 +97,7 @@ def with_channels(image: Image.Image, channels: int) -> Pixels:
     image = image if image.mode == mode else image.convert(mode)
     return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, channels)
 
-# %% ../../nbs/data/01_decode.ipynb #80cca29e
+# %% ../../nbs/data/01_decode.ipynb #e36e62f0
 def decode(item: Encoded, size: Size, channels: int = 3) -> Pixels:
     "The picture in `item`, upright, in sRGB, cropped and resized to `size`."
     height, width = size
@@ -115,13 +115,9 @@ def decode(item: Encoded, size: Size, channels: int = 3) -> Pixels:
 
 
 def _key_to_eight_bits(image: Any) -> None:
-    "Pillow brings a PNG's pixels to 8 bits, but leaves its transparent colour at the file's depth."
-    if image.format == "PNG" and (key := image.info.get("transparency")) is not None:
-        stored = image.tile[0].args
-        if stored in ("L;2", "L;4"):
-            image.info["transparency"] = key * 255 // (2 ** int(stored[2]) - 1)
-        elif stored == "RGB;16B":
-            image.info["transparency"] = tuple(value >> 8 for value in key)
+    "Pillow brings a 16-bit colour PNG's pixels to 8 bits, but leaves its transparent colour at 16."
+    if image.format == "PNG" and "transparency" in image.info and image.tile[0].args == "RGB;16B":
+        image.info["transparency"] = tuple(value >> 8 for value in image.info["transparency"])
 
 # %% ../../nbs/data/01_decode.ipynb #750c5fee
 def reason(error: Exception) -> str:
