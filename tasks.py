@@ -2,6 +2,7 @@
 
 python tasks.py demo    train on the bundled sample for two minutes
 python tasks.py test    everything that CI checks
+python tasks.py gpu     test and time the GPU path, into nbs/results/gpu.json
 python tasks.py docs    build the site into _docs/ (needs Quarto)
 python tasks.py site    build the site, then check it and a report in Chromium
 """
@@ -54,6 +55,12 @@ def test() -> None:
     run("pytest", "--quiet", "--numprocesses", "2", "--ignore", "tests/test_site.py", **one_thread)
 
 
+def gpu() -> None:
+    install(".[dev]")
+    run("pytest", "--quiet", "tests/test_replay.py", "-k", "cuda")
+    run("fccgan", "benchmark", "gpu", "--out", "nbs/results/gpu.json")
+
+
 def docs() -> None:
     if not shutil.which("quarto"):
         sys.exit("The site needs Quarto on the PATH: see quarto.org, or install conda-forge's quarto.")
@@ -67,7 +74,7 @@ def site() -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (demo, test, docs, site)}
+    tasks = {task.__name__: task for task in (demo, test, gpu, docs, site)}
     if len(sys.argv) != 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     tasks[sys.argv[1]]()

@@ -5,20 +5,22 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../nbs/06_cli.ipynb #d2386784
+# %% ../nbs/06_cli.ipynb #9ca25790
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import fccgan
+from .benchmarks.runner import BENCHMARKS, benchmark
 from .errors import UserError, printable, say
 from .experiments.catalogue import EXPERIMENTS
 from .recipes import RECIPES, setting_rows
 from .run.folder import is_run, read_manifest
 
-# %% ../nbs/06_cli.ipynb #dfdac1fc
+# %% ../nbs/06_cli.ipynb #c63ed5b2
 def _show(facts: dict[str, Any], as_json: bool, indent: str = "") -> None:
     "Print `facts` for a program or for a person."
     if as_json:
@@ -50,7 +52,8 @@ def _settings(items: Sequence[str]) -> dict[str, str]:
 
 def _train(set: Sequence[str] = (), **arguments: Any) -> None:
     run = fccgan.train(set=_settings(set), **arguments)
-    say(f"Done: see {run.folder / 'samples.png'} and {run.folder / 'report.html'}")
+    if os.environ.get("RANK", "0") == "0":  # once, under torchrun
+        say(f"Done: see {run.folder / 'samples.png'} and {run.folder / 'report.html'}")
 
 
 def _on_run(method: str) -> Callable[..., None]:
@@ -86,21 +89,16 @@ def _info(
 
 
 def _reproduce(set: Sequence[str] = (), **arguments: Any) -> None:
-    from fccgan.experiments.runner import reproduce, summary
+    from fccgan.experiments.figures import summary
+    from fccgan.experiments.runner import reproduce
 
     print(summary(reproduce(set=_settings(set), **arguments)))
-
-
-def _benchmark(**arguments: Any) -> None:
-    from fccgan.benchmarks.runner import benchmark
-
-    benchmark(**arguments)
 
 
 def _recipes(settings: bool = False) -> None:
     _show(dict(setting_rows()) if settings else {name: summary for name, (summary, _) in RECIPES.items()}, False)
 
-# %% ../nbs/06_cli.ipynb #fc1ba337
+# %% ../nbs/06_cli.ipynb #0b632906
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -185,11 +183,11 @@ def parser() -> argparse.ArgumentParser:
     add("--looks", type=int, help="how many times to score each run (default: the experiment's)")
     add("--features", help="as for evaluate")
     add("-n", type=int, help="samples to score (default: 5000)")
-    add("--size", metavar="N|WxH", help="(default: the images' own, up to 64 px)")
+    add("--size", metavar="N|WxH", help="(default: the experiment's, or the images' own up to 64 px)")
     add("--set", action="append", metavar="KEY=VALUE", help="change a setting of every variant")
 
-    add = command("benchmark", _benchmark, "Repeat a measurement from the docs", "a .json file")
-    add("name", help="step, metrics, coding, loading, race or uses")
+    add = command("benchmark", benchmark, "Repeat a measurement from the docs", "a .json file")
+    add("name", help=", ".join(BENCHMARKS))
     add("data", nargs="*", help="the sets of images that its page names")
     return main
 

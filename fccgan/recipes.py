@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 
 from .errors import UserError, unknown
 
-# %% ../nbs/02_recipes.ipynb #09b3691d
+# %% ../nbs/02_recipes.ipynb #d83e27b8
 def _setting(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
     "A field with its documentation and the values that it may take."
     return field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
@@ -87,20 +87,30 @@ class Recipe:
     beta2: float = _setting(0.999, "Adam's second decay", high=0.99999)
     lr_schedule: str = _setting(
         "inverse",
-        "1 / (1 + lr_decay × step), 1 − lr_decay × step, or halved every 20 epochs",
+        "1 / (1 + lr_decay × step), 1 − lr_decay × step, or halved every 20 epochs (2,000 steps at least)",
         "inverse",
         "linear",
         "halving",
     )
     lr_decay: float | None = _setting(None, "For the first two schedules; unset, 1e-5, or 1e-4 from 64 px")
     batch_size: int | None = _setting(32, "Real images in each critic update", low=2, high=65536)
-    precision: str = _setting("float32", "auto is bfloat16 where the hardware has it", "float32", "bfloat16", "auto")
+    precision: str = _setting("auto", "auto is bfloat16 where the hardware has it", "float32", "bfloat16", "auto")
 
     average: float = _setting(0.0, "Sample from an average of the weights over about this share of the steps", high=1)
     keep: str = _setting("latest", "Which generator the run samples from; best is by the monitor", "latest", "best")
     alpha: bool = _setting(False, "Keep transparency as a fourth channel")
 
-# %% ../nbs/02_recipes.ipynb #27e792a1
+    @property
+    def staged(self) -> bool:
+        "Whether training has stages that take shares of the budget."
+        return self.grows or self.prior.startswith("lcc")
+
+    @property
+    def grows(self) -> bool:
+        "Whether the networks change their form as training goes."
+        return self.backbone in ("progressive", "stackgan-v1")
+
+# %% ../nbs/02_recipes.ipynb #1916475a
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -143,7 +153,6 @@ _FAST = Recipe(
     beta2=0.99,
     lr_decay=0.0,
     batch_size=None,
-    precision="auto",
     average=0.1,
     keep="best",
 )

@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['train']
 
-# %% ../nbs/03_train.ipynb #a1abce81
+# %% ../nbs/03_train.ipynb #ee8fd83b
 import os
 import shlex
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,7 @@ from .run.folder import Manifest, read_manifest, require_unused, writing
 from .training.assemble import resolve
 from .training.checkpoint import Stopped
 from .training.session import Session
+from .training.team import Team
 
 # %% ../nbs/03_train.ipynb #8098ff81
 def _budget(given: Mapping[str, float], count: int, recipe: Recipe) -> dict[str, float]:
@@ -69,7 +72,7 @@ def _saved_images(manifest: Manifest, data: Any) -> ImageSet:
     manifest.data["source"] = source
     return images
 
-# %% ../nbs/03_train.ipynb #b86827d5
+# %% ../nbs/03_train.ipynb #ab68beca
 _SHAPING = (
     "backbone",
     "width",
@@ -89,10 +92,10 @@ def _new_run(
     settings: Mapping[str, object],
     budget: Mapping[str, float],
     parent: PathLike | None,
-    device: torch.device,
+    team: Team,
 ) -> tuple[Manifest, ImageSet]:
     "The manifest and the images of a run that is about to start."
-    name = asked["recipe"] or "fast"
+    name, device = asked["recipe"] or "fast", team.device
     recipe = get_recipe(name, **settings)
     loading = {
         "size": asked["size"],
@@ -116,7 +119,7 @@ def _new_run(
         raise UserError(f"LCC with d={recipe.d} needs more than {len(images)} images. Add some, or use another prior.")
     if len(images) < 2 or all(np.array_equal(image, images.pixels[0]) for image in images.pixels):
         raise UserError("A generator needs at least two different images; of one, it could only make copies. Add more.")
-    recipe = resolve(recipe, images, device, budget.get("minutes"))
+    recipe = resolve(recipe, images, device, budget.get("minutes"), team.size)
     facts = {"source": _source(data), "loading": loading, "fingerprint": images.fingerprint, "images": len(images)}
     _, height, width, channels = images.pixels.shape
     manifest = Manifest(
@@ -134,17 +137,25 @@ def _new_run(
     return manifest, images
 
 
-def _announce(manifest: Manifest, device: torch.device) -> None:
+def _announce(manifest: Manifest, team: Team) -> None:
     ((unit, amount),), recipe = manifest.budget.items(), manifest.settings
     kind = {1: "grey", 3: "colour", 4: "transparent"}[manifest.channels]
     width = f"width {recipe.width}, " if recipe.width else ""
+    device = team.device if team.size == 1 else f"{team.size} {team.device.type} processes"
     say(
         f"Training {manifest.recipe} on {manifest.data['images']:,} {kind} images "
         f"at {manifest.width}x{manifest.height} px, up to {amount:,.10g} {unit} "
         f"on {device} ({width}batch {recipe.batch_size}, {recipe.precision})."
     )
 
-# %% ../nbs/03_train.ipynb #764bde4a
+
+def _conclude(session: Session) -> None:
+    write_report(session)
+    for finding, text in advice(session.manifest, session.folder).items():
+        if not session.quiet or finding == "copying":
+            say(text)
+
+# %% ../nbs/03_train.ipynb #807a1e7b
 def train(
     data: Any = None,  # a path, a name, an array, a tensor, a list or a `Dataset`; by default the bundled sample
     out: PathLike | None = None,  # the run's folder
@@ -174,7 +185,7 @@ def train(
         raise UserError(f"Give one budget, not {' and '.join(budget)}.")
     require_positive(**budget)
     require_seed(seed or 0)
-    folder, device = Path(out).expanduser(), pick_device(device)
+    folder, team = Path(out).expanduser(), Team(pick_device(device))
     settings = dict(set or {}) | ({} if batch_size is None else {"batch_size": batch_size})
     asked = {
         "recipe": recipe,
@@ -182,12 +193,16 @@ def train(
         "size": None if size is None else parse_size(size),
         "conditional": conditional or None,
     }
-    if resume:
-        _require_same(read_manifest(folder), asked, settings)
-    else:
-        require_unused(folder)
-        manifest, images = _new_run(data, asked, settings, budget or {"minutes": DEFAULT_MINUTES}, from_run, device)
-    with writing(folder), torch.random.fork_rng(devices=[]), torch.enable_grad():
+
+    def prepare(held: ExitStack) -> tuple[Manifest, ImageSet]:
+        if resume:
+            _require_same(manifest := read_manifest(folder), asked, settings)
+        else:
+            require_unused(folder)
+            manifest, images = _new_run(data, asked, settings, budget or {"minutes": DEFAULT_MINUTES}, from_run, team)
+        if (batch := manifest.settings.batch_size or 0) < 2 * team.size:
+            raise UserError(f"A batch of {batch} can be shared by at most {batch // 2} processes. Start fewer.")
+        held.enter_context(writing(folder))
         if resume:
             manifest = read_manifest(folder)
             images = _saved_images(manifest, data)
@@ -197,15 +212,20 @@ def train(
             report_skipped(images)
         manifest.write(folder)
         if not quiet:
-            _announce(manifest, device)
-        session = Session(folder, manifest, images, device, quiet)
-        try:
-            session.run()
-        except Stopped:
-            say(f"Saved. To go on: fccgan train --out {shlex.quote(str(folder))} --resume")
-            raise
-        write_report(session)
-    for finding, text in advice(manifest, folder).items():
-        if not quiet or finding == "copying":
-            say(text)
-    return Run(folder, device)
+            _announce(manifest, team)
+        return manifest, images
+
+    with ExitStack() as held:
+        manifest, images = team.lead(partial(prepare, held)) or (
+            manifest := read_manifest(folder),
+            _saved_images(manifest, data),
+        )
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            session = Session(folder, manifest, images, team.device, quiet or team.rank > 0)
+            try:
+                session.run(team)
+            except Stopped:
+                team.lead(partial(say, f"Saved. To go on: fccgan train --out {shlex.quote(str(folder))} --resume"))
+                raise
+            team.lead(partial(_conclude, session))
+    return Run(folder, team.device)

@@ -54,9 +54,9 @@ def test_documented_commands_run(cli, pets, tmp_path, monkeypatch, page):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_experiments_run_at_a_toy_budget(cli, small, tmp_path, name):
     toy = "--steps", 1, "--looks", 1, "--features", "classifier", "-n", 20, "--set", "width=2"
-    assert cli("reproduce", name, "--data", small, "--out", tmp_path, *toy)[0] == 0
+    assert cli("reproduce", name, "--data", small, "--out", tmp_path, "--size", 16, *toy)[0] == 0
     table = (tmp_path / "table.md").read_text()
     assert (
         "Shortened" in table and "not run" not in table and all(label in table for label in EXPERIMENTS[name].variants)
     )
-    assert (tmp_path / "samples.png").exists() and (tmp_path / "curves.png").exists()
+    assert (tmp_path / "samples.png").exists() and (tmp_path / "neighbourhoods.png").exists() == name.startswith("lcc")

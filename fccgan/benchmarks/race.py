@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARKS', 'BUDGETS', 'RUNNERS', 'Stopwatch', 'race', 'run']
 
-# %% ../../nbs/benchmarks/06_race.ipynb #c0cae645
+# %% ../../nbs/benchmarks/06_race.ipynb #9e73603e
 import copy
 import time
 from collections.abc import Callable
@@ -23,6 +23,7 @@ from fastai.vision.gan import GANLearner, basic_critic, basic_generator
 from torch import nn
 
 import fccgan
+from .glyphs import glyphs
 from .textbook import NoisyBatches, Rows, textbook_form, textbook_steps
 from ..data.batches import Batches, to_pixels
 from ..data.cache import ImageSet
@@ -32,7 +33,7 @@ from ..metrics.judge import Judge
 from ..recipes import get_recipe
 from ..training.assemble import build_networks, resolve
 
-# %% ../../nbs/benchmarks/06_race.ipynb #1cfd8cc1
+# %% ../../nbs/benchmarks/06_race.ipynb #1c5d80e6
 MARKS = 150, 300, 600  # seconds at which a peer is scored
 BUDGETS = 15, 30, 60, 120  # seconds for `fast`
 
@@ -112,10 +113,10 @@ def race(name: str, images: ImageSet, runner: str, seed: int) -> Rows:
 
 
 def run(data: list[str], done: list[dict[str, Any]]) -> Rows:
-    "Three seeds of every runner on each set; `PATH@64` gives a size."
+    "Three seeds of every runner on each set; `PATH@64` gives a size, and `glyphs` is made on the spot."
     for seed, source, runner in product(range(3), data, RUNNERS):
         path, _, size = source.partition("@")
-        images = load_images(path, size or None)
+        images = load_images(glyphs(10_000) if path == "glyphs" else path, size or None)
         name = f"{Path(path).name}, {images.pixels.shape[1]} px"
         if not any((row["set"], row["runner"], row["seed"]) == (name, runner, seed) for row in done):
             yield from list(race(name, images, runner, seed))

@@ -6,7 +6,7 @@
 __all__ = ['Rows', 'machine', 'seconds', 'side_by_side', 'textbook_form', 'plain', 'critic_loss', 'generator_loss',
            'textbook_steps', 'NoisyBatches', 'stock_learner', 'table']
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #8f759194
+# %% ../../nbs/benchmarks/01_textbook.ipynb #beef2ed1
 import copy
 import platform
 import time
@@ -22,6 +22,8 @@ from fastai.vision.gan import FixedGANSwitcher, GANLearner
 from torch import Tensor, nn
 
 from ..data.batches import Batches
+from ..losses import gradient_penalty
+from ..nets.canvas import Doubling, UpConv2d
 from ..nets.fc import ToMaps, ToVectors
 from ..nets.pooling import PooledConv2d
 from ..recipes import Recipe
@@ -55,41 +57,48 @@ def side_by_side(contenders: dict[str, Callable[[], object]], rounds: int = 5) -
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(1 + rounds)]
     return {name: median(each[name] for each in times[1:]) for name in contenders}
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #7be56902
+# %% ../../nbs/benchmarks/01_textbook.ipynb #fb1b509b
 def textbook_form(network: nn.Module) -> nn.Module:
     "A copy of one of our networks, in stock layers."
-    if isinstance(network, PooledConv2d):
+    if isinstance(network, PooledConv2d | UpConv2d):
         shape = network.in_channels, network.out_channels, network.kernel_size[0]
         convolution = nn.Conv2d(*shape, padding="same", bias=network.bias is not None)
-        convolution.load_state_dict(network.state_dict())
-        return nn.Sequential(convolution, nn.AvgPool2d(2))
+        convolution.load_state_dict({name: getattr(network, name) for name in convolution.state_dict()})
+        return (
+            nn.Sequential(nn.Upsample(scale_factor=2), convolution)
+            if isinstance(network, UpConv2d)
+            else nn.Sequential(convolution, nn.AvgPool2d(2))
+        )
     if isinstance(network, ToMaps):
         height, width, channels = map(int, network.unflattened_size)
         return nn.Unflatten(1, (channels, height, width))
     if isinstance(network, ToVectors):
         return nn.Flatten()
-    if isinstance(network, nn.Sequential):
-        return nn.Sequential(*map(textbook_form, network))
-    return copy.deepcopy(network)
+    stock = copy.deepcopy(network)
+    for name, child in network.named_children():
+        setattr(stock, name, textbook_form(child))
+    for parameter in stock.parameters(recurse=False):
+        parameter.data = torch.empty(parameter.shape, device=parameter.device).copy_(parameter.data)
+    return stock
 
 
 def plain(batches: Batches) -> Iterator[Tensor]:
     "One epoch of images in the default memory order."
-    return (torch.empty(images.shape).copy_(images) for (images,) in batches)
+    return (torch.empty(images.shape, device=images.device).copy_(images) for (images,) in batches)
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #3bdc2f59
+# %% ../../nbs/benchmarks/01_textbook.ipynb #50553207
 def critic_loss(recipe: Recipe, real: Tensor, fake: Tensor) -> Tensor:
     "The critic's loss from its scores."
     return (
         fake.mean() - real.mean()
-        if recipe.loss == "wasserstein"
+        if "wasserstein" in recipe.loss
         else F.softplus(-real).mean() + F.softplus(fake).mean()
     )
 
 
 def generator_loss(recipe: Recipe, fake: Tensor) -> Tensor:
     "The generator's loss from the critic's scores."
-    return -fake.mean() if recipe.loss == "wasserstein" else F.softplus(-fake).mean()
+    return -fake.mean() if "wasserstein" in recipe.loss else F.softplus(-fake).mean()
 
 
 def textbook_steps(
@@ -105,18 +114,26 @@ def textbook_steps(
     )
     while True:
         for real in plain(batches):
+            real = generator.target(real) if isinstance(generator, Doubling) else real
             with torch.set_grad_enabled(not recipe.fresh_noise):
-                fake = generator(torch.randn(len(real), inputs))
+                fake = generator(torch.randn(len(real), inputs, device=real.device))
             for_critic.zero_grad()
-            critic_loss(recipe, critic(real), critic(fake.detach())).backward()
+            penalty = recipe.penalty * gradient_penalty(critic, real, fake) if recipe.loss == "wasserstein-gp" else None
+            loss = critic_loss(recipe, critic(real), critic(fake.detach()))
+            (loss if penalty is None else loss + penalty).backward()
             for_critic.step()
             if wasserstein:
                 for parameter in critic.parameters():
                     parameter.data.clamp_(-recipe.clip, recipe.clip)
             if batches.position % recipe.critic_steps == 0:
                 for_generator.zero_grad()
-                fake = generator(torch.randn(len(real), inputs)) if recipe.fresh_noise else fake
-                generator_loss(recipe, critic(fake)).backward()
+                fake = (
+                    generator(torch.randn(recipe.generator_batches * len(real), inputs, device=real.device))
+                    if recipe.fresh_noise
+                    else fake
+                )
+                loss = generator_loss(recipe, critic(fake))
+                (loss + generator.penalty(fake) if isinstance(generator, Doubling) else loss).backward()
                 for_generator.step()
                 for optimiser in for_generator, for_critic:
                     optimiser.param_groups[0]["lr"] = recipe.lr / (1 + (recipe.lr_decay or 0) * batches.position)

@@ -9,7 +9,7 @@ __all__ = ['Variants', 'FCC_GAN', 'LCCGAN', 'EXPERIMENTS', 'Experiment']
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #89c3ce77
+# %% ../../nbs/experiments/01_catalogue.ipynb #057962f8
 Variants: TypeAlias = dict[str, tuple[str, dict[str, Any]]]  # label: recipe and settings
 
 
@@ -23,8 +23,12 @@ class Experiment:
     epochs: dict[int, int] = field(default_factory=dict)  # the paper's schedule, by the number of training images
     usual_epochs: int = 50  # for other data
     looks: int = 1  # how many times each run is scored, evenly through its schedule
+    marks: tuple[float, ...] = ()  # values of IS; a table gives the time to reach each
+    size: int | None = None  # of the images, where the paper fixes it
+    per_class: bool = False  # also give the intra-class FD
+    from_start: bool = False  # also score each variant after a single step
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #cc0ccc65
+# %% ../../nbs/experiments/01_catalogue.ipynb #62973349
 _THREE = "cnn", "fcc-s", "fcc-p"
 _SCHEDULE = {73_257: 100, 50_000: 150}
 _GENERATOR_FC = {1: (), 2: (512,), 3: (64, 512), 4: (64, 256, 512), 5: (64, 128, 256, 512)}
@@ -55,6 +59,7 @@ FCC_GAN = {
         {name: (name, {}) for name in _THREE},
         _SCHEDULE,
         looks=50,
+        marks=(5, 5.5, 6, 6.5, 7, 8, 8.5, 9),
     ),
     "fcc-wgan": Experiment(
         "Tables 4 and 5, Figure 5",
@@ -89,25 +94,46 @@ FCC_GAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #11acec3b
+# %% ../../nbs/experiments/01_catalogue.ipynb #9d6a7ff0
 _PRIORS = {"gaussian": "dcgan", "lcc": "lccgan", "lcc++": "lccgan++"}
+_RIVALS = "wgan-gp", "stackgan-v1", "stackgan-v2", "progressive"
 
 LCCGAN = {
     "lcc-dimension": Experiment(
-        "Figure 5, Tables I to VI and VIII",
+        "Figure 5, Tables I to VI and VIII to X",
         "At the same d, LCC beats the Gaussian prior and LCC++ beats LCC; at d = 5 they rival a Gaussian of 100.",
         {f"{prior}/{d}": (recipe, {"d": d}) for d in (3, 5, 10, 30, 100) for prior, recipe in _PRIORS.items()},
         usual_epochs=25,
     ),
+    "lcc-rivals": Experiment(
+        "The other rows of Tables I to VI and VIII",
+        "LCCGAN++ with a small d beats the larger GANs, often even at d = 100.",
+        {f"{name}/{d}": (name, {"d": d}) for d in (5, 10, 30, 100) for name in (*_RIVALS, "lccgan++")},
+        usual_epochs=25,
+    ),
     "lcc-backbones": Experiment(
-        "Table VII; with --size 128 or 256, Table XI",
+        "Table VII; --set d= gives its other columns",
         "LCC improves every backbone.",
+        {f"{name}/{prior}": (name, {"prior": prior, "d": 30}) for name in ("dcgan", *_RIVALS) for prior in _PRIORS},
+        usual_epochs=25,
+    ),
+    "lcc-resolution": Experiment(
+        "Table XI; also with --size 256",
+        "On large images, LCC at d = 30 beats a Gaussian of 100.",
         {
-            f"{name}/{prior}": (name, {"prior": prior, "d": 30})
-            for name in ("dcgan", "wgan-gp", "stackgan-v1", "stackgan-v2", "progressive")
-            for prior in _PRIORS
+            f"{name}/{prior}": (name, {"prior": prior, "d": d})
+            for name in ("dcgan", "stackgan-v2", "progressive")
+            for prior, d in (("gaussian", 100), ("lcc++", 30))
         },
         usual_epochs=25,
+        size=128,
+    ),
+    "lcc-intra-class": Experiment(
+        "Table XIII, on two classes of LSUN",
+        "LCC, and LCC++ more so, has the lowest FD within classes.",
+        {prior: (recipe, {"d": 30}) for prior, recipe in _PRIORS.items()},
+        usual_epochs=25,
+        per_class=True,
     ),
     "lcc-local-bases": Experiment(
         "Table XII",
@@ -133,13 +159,14 @@ LCCGAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #042f6ee4
+# %% ../../nbs/experiments/01_catalogue.ipynb #f2e0b50e
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "fast": {},
     "no-reconstruction": {"reconstruction": 0},
     "gaussian-prior": {"prior": "gaussian", "d": 64},
     "no-average": {"average": 0},
     "dcgan-optimiser": {"lr": 2e-4, "critic_lr": 2e-4, "beta1": 0.5, "beta2": 0.999},
+    "plain-tanh": {"backbone": "dcgan", "width": 32},
     "fc-layers": {"generator_fc": (64, 512), "critic_fc": (512, 64, 16)},
 }
 _ABLATION = Experiment(
@@ -149,4 +176,12 @@ _ABLATION = Experiment(
     usual_epochs=2,
 )
 
-EXPERIMENTS = FCC_GAN | LCCGAN | {"fast-ablation": _ABLATION}
+_BACKBONES = Experiment(
+    "Neither",
+    "Each backbone learns.",
+    {name: (name, {}) for name in ("resnet", "fcc-resnet", *_RIVALS)},
+    usual_epochs=25,
+    from_start=True,
+)
+
+EXPERIMENTS = FCC_GAN | LCCGAN | {"backbones": _BACKBONES, "fast-ablation": _ABLATION}

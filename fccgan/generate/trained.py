@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Run']
 
-# %% ../../nbs/generate/05_trained.ipynb #bd06cd74
+# %% ../../nbs/generate/05_trained.ipynb #f88412cd
 import base64
 import html
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from ..devices import pick_device
 from ..errors import UserError, require_positive, unknown
 from ..files import PathLike, write_atomic
 from .export import to_onnx
+from .fold import folded
 from .interpolate import path
 from .project import nearby, project
 from .sampler import Sampler, batch_for
@@ -33,7 +35,7 @@ from ..run.folder import GENERATOR, read_manifest
 from ..run.networks import build_generator, build_prior
 from ..run.tensors import fill, read_tensors
 
-# %% ../../nbs/generate/05_trained.ipynb #7d1ff09e
+# %% ../../nbs/generate/05_trained.ipynb #f038224e
 def _deliver(batches: Iterable[Pixels], count: int, out: PathLike | None, columns: int | None = None) -> Any:
     if out is None:
         return np.concatenate(list(batches)).view(Images)
@@ -54,6 +56,10 @@ class Run:
             )
         fill(self.sampler, read_tensors(self.folder / GENERATOR)[0], self.folder / GENERATOR)
         self.sampler.to(self.device).eval().requires_grad_(False)
+
+    @cached_property
+    def _quick(self) -> Sampler:
+        return Sampler(self.sampler.prior, folded(self.sampler.generator), self.sampler.batch)
 
     def _label(self, name: object) -> int | None:
         if name is None:
@@ -98,13 +104,13 @@ class Run:
             raise UserError("--near takes its class from the image. Leave out --label.")
         noise = self.sampler.noise(n, seed, self._label(label), truncation)
         if near is not None:
-            noise = nearby(self.sampler, project(self.sampler, self._read([near]))[0], noise)
-        return _deliver(self.sampler.batches(noise, n), n, out)
+            noise = nearby(self.sampler, project(self._quick, self._read([near]))[0], noise)
+        return _deliver(self._quick.batches(noise, n), n, out)
 
     def project(self, images: Sequence[Any], out: PathLike | None = None) -> Any:
         "Each of `images`, followed by the nearest that the generator can draw."
         targets = self._read(images)
-        drawn = torch.cat([self.sampler(noise) for noise in project(self.sampler, targets).split(self.sampler.batch)])
+        drawn = torch.cat([self._quick(noise) for noise in project(self._quick, targets).split(self.sampler.batch)])
         pairs = to_pixels(torch.stack([targets, drawn], 1).flatten(0, 1))
         return _deliver([pairs], len(pairs), out, columns=min(len(pairs), 8))
 
@@ -124,11 +130,11 @@ class Run:
         if images is None:
             stops = [next(self.sampler.noise(1, seed, self._label(label)))[0] for seed in seeds or range(4)]
         else:
-            stops = list(project(self.sampler, self._read(images)))
+            stops = list(project(self._quick, self._read(images)))
         if len(stops) < 2 or frames < 2:
             raise UserError("A path needs at least two seeds or images, and two frames.")
         legs = [path(self.sampler, *ends, frames + loop)[:frames] for ends in pairwise(stops + stops[:loop])]
-        batches = (to_pixels(self.sampler.generator(part)) for part in torch.cat(legs).split(self.sampler.batch))
+        batches = (to_pixels(self._quick.generator(part)) for part in torch.cat(legs).split(self.sampler.batch))
         return _deliver(batches, len(legs) * frames, out, columns=frames)
 
     def export(self, out: PathLike) -> None:

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['ConditionalPrior', 'unconditional']
 
-# %% ../../nbs/latent/05_conditional.ipynb #d34bfe9a
+# %% ../../nbs/latent/05_conditional.ipynb #d3d06e74
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .fitted import FittedPrior
-from .priors import Prior, pick, unpick
+from .priors import Prior, one_hot, pick, unpick
 
-# %% ../../nbs/latent/05_conditional.ipynb #378a1000
+# %% ../../nbs/latent/05_conditional.ipynb #b940ae1d
 class ConditionalPrior(Prior):
     "The prior `inner`, followed by a one-hot class."
 
@@ -26,7 +26,7 @@ class ConditionalPrior(Prior):
 
     def _marks(self, labels: Tensor) -> Tensor:
         "One-hot rows, loud enough to be heard beside the rest of the vector."
-        return F.one_hot(labels, self.classes) * (float(self.inner.latent_dim**0.5) / 2)
+        return one_hot(labels, self.classes) * (float(self.inner.latent_dim**0.5) / 2)
 
     def labels(self, noise: Tensor) -> Tensor:
         return pick(noise[:, 0], self.shares)

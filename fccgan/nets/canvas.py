@@ -14,17 +14,19 @@ from torch import Tensor, nn
 
 from .pooling import fold
 
-# %% ../../nbs/nets/04_canvas.ipynb #c43ef637
+# %% ../../nbs/nets/04_canvas.ipynb #88e5cdc1
 class UpConv2d(nn.Conv2d):
     "Nearest-neighbour doubling, then a 3×3 convolution."
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True):
         super().__init__(inputs, outputs, 3, padding=1, bias=bias)
 
+    def kernel(self) -> Tensor:
+        "The weight of the transposed convolution that does both."
+        return 4 * fold(self.weight.flip(2, 3)).transpose(0, 1)
+
     def forward(self, input: Tensor) -> Tensor:
-        return F.conv_transpose2d(
-            input, 4 * fold(self.weight.flip(2, 3)).transpose(0, 1), self.bias, stride=2, padding=1
-        )
+        return F.conv_transpose2d(input, self.kernel(), self.bias, stride=2, padding=1)
 
 # %% ../../nbs/nets/04_canvas.ipynb #dc9d277d
 class Scheduled(nn.Module):

@@ -86,13 +86,14 @@ def generator(design: Design, inputs: int = 100) -> nn.Sequential:
         layers += [design.output()] if last else finish(fine)
     return _initialised(layers)
 
-# %% ../../nbs/nets/03_convnets.ipynb #56785644
+# %% ../../nbs/nets/03_convnets.ipynb #34eb9a7b
 class ClippedTanh(nn.Module):
     "A tanh that reaches -1 and 1."
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         stretched = 1.1 * values.float().tanh()
-        return stretched + (stretched.clamp(-1, 1) - stretched).detach()
+        clipped = stretched.clamp(-1, 1)
+        return stretched + (clipped - stretched).detach() if values.requires_grad else clipped
 
 # %% ../../nbs/nets/03_convnets.ipynb #1a6d3689
 def critic(

@@ -53,7 +53,7 @@ BACKBONES = {
     "stackgan-v2": Backbone(width=64, generator=StackV2Generator, critic=StackV2Critic),
 }
 
-# %% ../../nbs/run/03_networks.ipynb #49f671f3
+# %% ../../nbs/run/03_networks.ipynb #278476f9
 def design(recipe: Recipe, shape: Shape) -> convnets.Design:
     "What the generator and the critic have in common."
     backbone = BACKBONES[recipe.backbone]
@@ -77,7 +77,9 @@ def build_critic(recipe: Recipe, shape: Shape, classes: int = 0, generator: nn.M
     fc = backbone.critic_fc if recipe.critic_fc is None else recipe.critic_fc
     norm = "layer" if (recipe.loss, recipe.critic_norm) == ("wasserstein-gp", "batch") else recipe.critic_norm
     own = replace(design(recipe, shape), fc=fc, norm=norm, deep=recipe.critic_deep)
-    if backbone.critic and isinstance(generator, Doubling):
+    if backbone.critic:
+        if not isinstance(generator, Doubling):
+            raise TypeError(f"The {recipe.backbone} critic is built to match its generator. Pass generator=.")
         return backbone.critic(replace(own, width=max(1, own.width >> backbone.narrow_critic)), generator, 1 + classes)
     return convnets.critic(own, backbone.pool, not backbone.dcgan, 1 + classes)
 

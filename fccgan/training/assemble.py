@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['SMALL_SET', 'resolve', 'build_networks', 'recipe_learner']
 
-# %% ../../nbs/training/05_assemble.ipynb #df6b3460
+# %% ../../nbs/training/05_assemble.ipynb #cccf5d79
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,7 +29,7 @@ from .growth import Drift, Growth
 from .learner import FCCGANLearner, SteadySwitcher
 from .loop import optimizer
 
-# %% ../../nbs/training/05_assemble.ipynb #78fafef5
+# %% ../../nbs/training/05_assemble.ipynb #9d4b6a94
 _WIDTHS = (0, 16), (3000, 24), (6000, 32), (40_000, 48), (120_000, 64)  # (steps that fit at width 32, width)
 SMALL_SET = 1000  # up to this many images are augmented; with a few thousand, it slows learning more than it helps
 
@@ -49,20 +50,29 @@ def _step_seconds(recipe: Recipe, shape: Shape, device: torch.device) -> float:
     return 2.2 * min(times)  # a step takes the critic through three passes, not one
 
 
-def resolve(recipe: Recipe, images: ImageSet, device: torch.device, minutes: float | None = None) -> Recipe:
+def resolve(
+    recipe: Recipe, images: ImageSet, device: torch.device, minutes: float | None = None, processes: int = 1
+) -> Recipe:
     "`recipe` with nothing left to choose."
     _, height, width, channels = images.pixels.shape
     native = "bfloat16" if has_bfloat16(device) else "float32"
     recipe = replace(
         recipe,
         precision=native if recipe.precision == "auto" else recipe.precision,
-        batch_size=recipe.batch_size or (16 if device.type == "cpu" else 64),
+        batch_size=recipe.batch_size or processes * (16 if device.type == "cpu" else 64),
         augment=len(images) <= SMALL_SET if recipe.augment is None else recipe.augment,
         lr_decay=(1e-4 if min(height, width) >= 64 else 1e-5) if recipe.lr_decay is None else recipe.lr_decay,
         reconstruction=recipe.reconstruction if recipe.prior == "fitted" else 0.0,
     )
     if recipe.backbone == "fast" and recipe.width is None:
-        steps = 60 * minutes / _step_seconds(recipe, (height, width, channels), device) if minutes else 10_000
+        own = replace(recipe, batch_size=max(2, (recipe.batch_size or 0) // processes))
+        steps = (
+            math.inf
+            if device.type == "cuda"
+            else 60 * minutes / _step_seconds(own, (height, width, channels), device)
+            if minutes
+            else 10_000
+        )
         recipe = replace(recipe, width=max(width for least, width in _WIDTHS if steps >= least))
     return recipe
 

@@ -63,17 +63,21 @@ class DecayRates(Callback):
         for group, rate in zip(self.learn.opt.opt.param_groups, self.initial, strict=True):
             group["lr"] = rate * self.factor(self.learn.steps)
 
-# %% ../../nbs/training/03_callbacks.ipynb #f4203e17
+# %% ../../nbs/training/03_callbacks.ipynb #2a42fc18
 class Average(Callback):
     "Keep `average` at the mean of the generator's weights over about the last `share` of the steps."
 
     def __init__(self, average: nn.Module, share: float = 0.1):
         self.target, self.share = average, share
 
+    def needs(self, step: int) -> bool:
+        "Every early step counts; later, every fourth is enough."
+        return step <= 100
+
     @torch.no_grad()
     def after_batch(self) -> None:
         learn = self.learn
-        every = 4 if learn.steps > 100 else 1
+        every = 1 if self.needs(learn.steps) else 4
         if learn.stepped and learn.steps % every == 0:
             weight = min(1.0, every / (self.share * learn.steps))
             torch._foreach_lerp_(list(self.target.parameters()), list(learn.model.generator.parameters()), weight)

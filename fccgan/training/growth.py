@@ -11,7 +11,7 @@ from torch import nn
 
 from ..nets.canvas import Doubling, Scheduled
 
-# %% ../../nbs/training/09_growth.ipynb #d9bcc64f
+# %% ../../nbs/training/09_growth.ipynb #86c5bd8b
 def grow(networks: nn.Module, share: float) -> bool:
     "Move the generator among `networks` on to `share` of its schedule, and the others with it; true in a new phase."
     generator = networks.get_submodule("generator")
@@ -27,6 +27,8 @@ def grow(networks: nn.Module, share: float) -> bool:
 class Growth(Callback):
     "Trains a generator that doubles. Each new phase starts the optimiser afresh."
 
+    traced = True  # right only for a generator without phases
+
     def before_batch(self) -> None:
         learn = self.learn
         if learn.training and not learn.model.gen_mode and grow(learn.model, learn.pct_train):
@@ -38,9 +40,11 @@ class Growth(Callback):
         if learn.training and learn.model.gen_mode:
             learn.loss_grad = learn.loss_grad + learn.model.generator.penalty(learn.pred)
 
-# %% ../../nbs/training/09_growth.ipynb #2e05468d
+# %% ../../nbs/training/09_growth.ipynb #302ecfec
 class Drift(Callback):
     "Add `weight` times the mean square of real images' scores to the critic's loss."
+
+    traced = True
 
     def __init__(self, weight: float):
         self.factor = weight

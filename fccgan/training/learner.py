@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Turns', 'SteadySwitcher', 'FCCGANLearner']
 
-# %% ../../nbs/training/02_learner.ipynb #56a0317b
+# %% ../../nbs/training/02_learner.ipynb #6d662776
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from fastai.vision.gan import FixedGANSwitcher, GANLearner, GANTrainer
 from torch import Tensor, nn
 
 from ..data.batches import Batches
-from ..latent.priors import GaussianPrior, Prior
+from ..latent.priors import GaussianPrior, Prior, one_hot
 from ..losses import LOSSES, NeuralNetDistance, gradient_penalty
 from .callbacks import ProgressBar
 from .loop import Loop, as_loaders, optimizer
@@ -55,11 +55,14 @@ class SteadySwitcher(FixedGANSwitcher):
     def before_train(self) -> None:
         pass
 
-# %% ../../nbs/training/02_learner.ipynb #b75617a3
+# %% ../../nbs/training/02_learner.ipynb #0207070c
 def _parts(batch: Any) -> list[Tensor]:
     "A batch's tensors as plain ones, the images first."
     parts = [batch] if isinstance(batch, Tensor) else [part for part in batch if isinstance(part, Tensor)]
-    return sorted((part.as_subclass(Tensor) for part in reversed(parts)), key=lambda part: -part.ndim)
+    plain = [
+        part if type(part) is Tensor else part.as_subclass(Tensor) for part in parts
+    ]  # a trace loses a converted one
+    return sorted(plain[::-1], key=lambda part: -part.ndim)
 
 
 class FCCGANLearner(Loop, GANLearner):
@@ -113,16 +116,25 @@ class FCCGANLearner(Loop, GANLearner):
         ]
         self.metrics: list[Any] = [*self.metrics[:-2], *means]
 
+    def take(self, batch: Any) -> None:
+        "Make `batch` the real images, and labels, of the updates that follow."
+        images, *others = (part.to(self.dls.device) for part in _parts(batch))
+        self.images, self.labels = images, others[0] if self.prior.classes else None
+        self.fakes = None
+
+    def update(self, index: int) -> None:
+        "Update the network whose turn it is, with all of fastai's events."
+        self.one_batch(index, (self.images, self.images))
+
     def all_batches(self) -> None:
         self.n_iter = len(self.dl)
         for index, batch in enumerate(self.dl):
-            images, *others = (part.to(self.dls.device) for part in _parts(batch))
-            self.images, self.labels = images, others[0] if self.prior.classes else None
+            self.take(batch)
             for gen_mode in (False, True) if self.training else (False,):
                 if self.model.gen_mode == gen_mode or not self.training:
                     self.pct_train = (self.epoch + index / self.n_iter) / self.n_epoch
-                    self.one_batch(index, (images, images))
-            self.fakes = None
+                    self.update(index)
+        self.fakes = None
 
     def _set_device(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         return batch
@@ -148,7 +160,7 @@ class FCCGANLearner(Loop, GANLearner):
         scores: Tensor = self.model.critic(self.augment(images) if self.augment else images).float()
         if labels is None:
             return scores
-        own = F.one_hot(labels + 1, scores.shape[-1]).view(len(labels), *[1] * (scores.ndim - 2), -1)
+        own = one_hot(labels + 1, scores.shape[-1]).view(len(labels), *[1] * (scores.ndim - 2), -1)
         return scores[..., :1] + (scores * own)[..., 1:].sum(-1, keepdim=True)
 
     def _critic_loss(self, real: Tensor) -> Tensor:

@@ -20,12 +20,12 @@ from torch import Tensor
 
 from ..devices import pick_device
 
-# %% ../../nbs/training/01_loop.ipynb #88c16034
+# %% ../../nbs/training/01_loop.ipynb #02de5d70
 def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> Callable[..., OptimWrapper]:
     "A fastai `opt_func` for torch's Adam, RMSprop or SGD."
     makers: dict[str, Callable[..., torch.optim.Optimizer]] = {
         "adam": partial(torch.optim.Adam, betas=betas, fused=True),
-        "rmsprop": partial(torch.optim.RMSprop, foreach=True),
+        "rmsprop": lambda groups: torch.optim.RMSprop(groups, foreach=True, capturable=groups[0]["params"][0].is_cuda),
         "sgd": partial(torch.optim.SGD, fused=True),
     }
 
@@ -34,7 +34,7 @@ def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> 
 
     return create
 
-# %% ../../nbs/training/01_loop.ipynb #cd8e2617
+# %% ../../nbs/training/01_loop.ipynb #8ad27754
 def as_loaders(data: Any, device: torch.device | str | None = None) -> DataLoaders:
     "fastai `DataLoaders`, from those or from any one loader of batches."
     loaders = data if isinstance(data, DataLoaders) else DataLoaders(data, [])
@@ -55,8 +55,8 @@ class Loop(Learner):
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
 
     def autocast(self) -> AbstractContextManager[Any]:
-        "The context for forward passes."
-        return torch.autocast(self.dls.device.type, torch.bfloat16, enabled=self.bfloat16)
+        "The context for forward passes. Each weight is cast once in it, in a trace too."
+        return torch.autocast(self.dls.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=True)
 
     def __call__(self, event_name: str | list[str]) -> None:
         for name in [event_name] if isinstance(event_name, str) else event_name:

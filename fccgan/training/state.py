@@ -41,7 +41,7 @@ def inherit(network: nn.Module, weights: dict[str, Tensor]) -> None:
         state[name][shared] = weights[name][shared]
     network.load_state_dict(state)
 
-# %% ../../nbs/training/08_state.ipynb #36c2304a
+# %% ../../nbs/training/08_state.ipynb #c8bff9e6
 COLUMNS = (
     "stage",
     "step",
@@ -97,8 +97,9 @@ class State:
         if (parent.folder / CHECKPOINT).exists():  # a run that was shared for sampling has no critic
             inherit(self.nets["critic"], under("nets.critic.", read_tensors(parent.folder / CHECKPOINT)[0]))
         if self.progress.stage == "embedding":
-            say("The generator knows its LCC bases, so they are kept and not learned again.")
             self.progress.stage = "gan"
+            if not self.quiet:
+                say("The generator knows its LCC bases, so they are kept and not learned again.")
 
     def seconds(self) -> float:
         "The time spent on this run, in all its sessions."

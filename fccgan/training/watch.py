@@ -61,18 +61,18 @@ def findings(history: list[Row], kept: Row) -> list[str]:
     }
     return [name for name, seen in signs.items() if seen]
 
-# %% ../../nbs/training/06_watch.ipynb #c0ae24b4
+# %% ../../nbs/training/06_watch.ipynb #8548364b
 class Losses(Callback):
     "Sums each loss on its device."
 
     def before_fit(self) -> None:
         self.sums: dict[str, Any] = {}
-        self.count = 0
+        self.first = self.last = self.learn.steps
 
     def after_batch(self) -> None:
         if self.learn.stepped:
-            self.sums.update({name: self.sums.get(name, 0) + loss for name, loss in self.learn.latest.items()})
-            self.count += 1
+            steps, self.last = self.learn.steps - self.last, self.learn.steps  # several, after a replay
+            self.sums.update({name: self.sums.get(name, 0) + steps * loss for name, loss in self.learn.latest.items()})
 
     def finite(self) -> bool:
         "Whether every loss since the last row was a number."
@@ -80,6 +80,6 @@ class Losses(Callback):
 
     def take(self) -> Row:
         "The mean of each loss since the last call."
-        means = {f"{name}_loss": float(total) / self.count for name, total in self.sums.items()}
-        self.before_fit()
+        means = {f"{name}_loss": float(total) / (self.last - self.first) for name, total in self.sums.items()}
+        self.sums, self.first = {}, self.last
         return means
