@@ -21,7 +21,7 @@ from . import jobs
 from .glyphs import glyphs
 from .textbook import Rows
 
-# %% ../../nbs/benchmarks/08_commands.ipynb #66786100
+# %% ../../nbs/benchmarks/08_commands.ipynb #9fff3069
 def measure(job: str | jobs.Job, folder: Path, n: int = 0, cold: bool = False) -> tuple[float, float]:
     "The seconds and the peak megabytes of a command or a job, run in `folder`; if `cold`, with an empty cache."
     with TemporaryDirectory(dir=folder) as out:
@@ -100,7 +100,8 @@ def run(data: list[str]) -> Rows:
                 "aim, s": limit,
             }
         for (feature, size), (command, function, others) in FEATURES.items():
-            for interface, job in [("command", command), ("Python", function), *others.items()]:
+            contenders: dict[str, str | jobs.Job] = {"command": command, "Python": function, **others}
+            for interface, job in contenders.items():
                 (small, low), (large, high) = (
                     measure(job, folder, n, feature.startswith(("read", "evaluate"))) for n in (size, 10 * size)
                 )

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['CPU', 'peaks', 'time_step', 'where_time_goes', 'run']
 
-# %% ../../nbs/benchmarks/02_step.ipynb #696e447b
+# %% ../../nbs/benchmarks/02_step.ipynb #534a8a27
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice, product
 from typing import Any
+from unittest.mock import MagicMock
 
 import torch
 import torch.nn.functional as F
@@ -26,19 +27,20 @@ from ..training.assemble import build_networks, recipe_learner, resolve
 from ..training.callbacks import ProgressBar
 from ..training.growth import grow
 
-# %% ../../nbs/benchmarks/02_step.ipynb #9fd12aa5
+# %% ../../nbs/benchmarks/02_step.ipynb #46200552
 CPU = torch.device("cpu")
 
 
 @cache
 def peaks() -> dict[str, float]:
-    "Floating-point operations a second on a large product, by each of two routes."
-    square = torch.randn(1024, 1024)
+    "Floating-point operations a second, by each of two routes."
+    square, maps = torch.randn(1152, 1152), torch.randn(9, 32, 36, 128).permute(0, 3, 1, 2)
+    kernel = torch.randn(128, 3, 3, 128).permute(0, 3, 1, 2)  # on those maps, as many multiplications as the square
     routes: dict[str, Callable[[], object]] = {
         "torch.mm": partial(torch.mm, square, square),
-        "1×1 convolution": partial(F.conv2d, square.view(4, 16, 16, -1).permute(0, 3, 1, 2), square[..., None, None]),
+        "3×3 convolution": partial(F.conv2d, maps, kernel, padding=1),
     }
-    return {route: 2 * 1024**3 / time for route, time in side_by_side(routes, 15).items()}
+    return {route: 2 * 1152**3 / time for route, time in side_by_side(routes, 15).items()}
 
 
 def _batches(recipe: Recipe, size: int, channels: int, count: int) -> Batches:
@@ -85,7 +87,9 @@ def time_step(name: str, size: int, channels: int, rounds: int = 5, **settings: 
     if has_bfloat16(CPU):
         contenders["shipped"] = partial(_ours(replace(recipe, precision="bfloat16"), batches(count)).fit, 1)
     times = side_by_side(contenders, rounds)
-    with FlopCounterMode(display=False) as counter:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = MagicMock(parents={"Global"})  # its hooks on each layer cannot follow a gradient penalty
+    with counter:
         learn.fit(1)
     row = {"part": "step", "recipe": name, "px": size} | {
         f"{key}, ms": 1000 * times[key] / (recipe.batch_size * count) for key in ("textbook", "ours")
@@ -106,6 +110,7 @@ _KINDS = {
 
 def where_time_goes(name: str, size: int, channels: int, precision: str) -> dict[str, Any]:
     "The profile of a step, and what compiling both networks gains."
+    torch.compiler.reset()
     recipe = get_recipe(name, precision=precision)
     eager, compiled = (_ours(recipe, _batches(recipe, size, channels, 8)) for _ in range(2))
     for network in compiled.generator, compiled.critic:

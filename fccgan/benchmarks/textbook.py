@@ -6,11 +6,11 @@
 __all__ = ['Rows', 'machine', 'seconds', 'side_by_side', 'textbook_form', 'plain', 'critic_loss', 'generator_loss',
            'textbook_steps', 'NoisyBatches', 'stock_learner', 'table']
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #beef2ed1
+# %% ../../nbs/benchmarks/01_textbook.ipynb #524c7a3d
 import copy
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from statistics import median
 from typing import Any, TypeAlias
@@ -26,9 +26,10 @@ from ..losses import gradient_penalty
 from ..nets.canvas import Doubling, UpConv2d
 from ..nets.fc import ToMaps, ToVectors
 from ..nets.pooling import PooledConv2d
+from ..nets.stackgan import Gate
 from ..recipes import Recipe
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #3cea9872
+# %% ../../nbs/benchmarks/01_textbook.ipynb #504d547f
 Rows: TypeAlias = Iterator[dict[str, Any]]  # what a benchmark yields
 
 
@@ -52,12 +53,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def side_by_side(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
+def side_by_side(contenders: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
     "The median time of each contender. They take turns, after one round to warm up."
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(1 + rounds)]
     return {name: median(each[name] for each in times[1:]) for name in contenders}
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #fb1b509b
+# %% ../../nbs/benchmarks/01_textbook.ipynb #696cc91a
 def textbook_form(network: nn.Module) -> nn.Module:
     "A copy of one of our networks, in stock layers."
     if isinstance(network, PooledConv2d | UpConv2d):
@@ -72,6 +73,8 @@ def textbook_form(network: nn.Module) -> nn.Module:
     if isinstance(network, ToMaps):
         height, width, channels = map(int, network.unflattened_size)
         return nn.Unflatten(1, (channels, height, width))
+    if isinstance(network, Gate):
+        return nn.GLU(1)
     if isinstance(network, ToVectors):
         return nn.Flatten()
     stock = copy.deepcopy(network)

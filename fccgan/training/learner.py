@@ -55,14 +55,13 @@ class SteadySwitcher(FixedGANSwitcher):
     def before_train(self) -> None:
         pass
 
-# %% ../../nbs/training/02_learner.ipynb #0207070c
+# %% ../../nbs/training/02_learner.ipynb #d8ddb6b0
 def _parts(batch: Any) -> list[Tensor]:
     "A batch's tensors as plain ones, the images first."
     parts = [batch] if isinstance(batch, Tensor) else [part for part in batch if isinstance(part, Tensor)]
-    plain = [
-        part if type(part) is Tensor else part.as_subclass(Tensor) for part in parts
-    ]  # a trace loses a converted one
-    return sorted(plain[::-1], key=lambda part: -part.ndim)
+    # A trace would lose track of a tensor that was converted.
+    plain = [part if type(part) is Tensor else part.as_subclass(Tensor) for part in reversed(parts)]
+    return sorted(plain, key=lambda part: -part.ndim)
 
 
 class FCCGANLearner(Loop, GANLearner):
