@@ -59,4 +59,5 @@ def test_experiments_run_at_a_toy_budget(cli, small, tmp_path, name):
     assert (
         "Shortened" in table and "not run" not in table and all(label in table for label in EXPERIMENTS[name].variants)
     )
-    assert (tmp_path / "samples.png").exists() and (tmp_path / "neighbourhoods.png").exists() == name.startswith("lcc")
+    assert (tmp_path / "samples.png").exists() and (tmp_path / "curves.png").exists()
+    assert (tmp_path / "neighbourhoods.png").exists() == name.startswith("lcc")

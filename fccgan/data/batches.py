@@ -44,7 +44,7 @@ def choose(count: int, most: int, seed: int = 0) -> NDArray[np.intp]:
     "The sorted indices of a random `most` out of `count` things, or of all if there are no more."
     return np.sort(np.random.default_rng(seed).choice(count, min(count, most), replace=False))
 
-# %% ../../nbs/data/08_batches.ipynb #71d18154
+# %% ../../nbs/data/08_batches.ipynb #58a470ee
 def room(device: torch.device) -> int:
     "How many bytes of images `device` should keep."
     return min(2**32, torch.cuda.mem_get_info(device)[0] // 4) if device.type == "cuda" else 0
@@ -91,11 +91,8 @@ class Batches:
 
     @cached_property
     def _kept(self) -> list[Tensor]:
-        return [
-            torch.tensor(array, device=self.device)
-            for array in self.arrays
-            if self.images.pixels.nbytes < room(self.device)
-        ]
+        fits = self.images.pixels.nbytes < room(self.device)
+        return [torch.tensor(array, device=self.device) for array in self.arrays] if fits else []
 
     def draw(self, count: int = 1) -> list[Tensor]:
         "Any labels, and the uint8 pixels, of the next `count` batches, end to end on the device."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/experiments/03_runner.ipynb #1d825788
+# %% ../../nbs/experiments/03_runner.ipynb #ef5c10c4
 import csv
 import json
 import time
@@ -24,10 +24,10 @@ from .figures import Result, publish, run_folder
 from ..files import PathLike, write_atomic
 from ..metrics.judge import Judge
 from ..recipes import get_recipe
-from ..run.folder import is_run, require_unused, writing
+from ..run.folder import is_run, read_manifest, require_unused, writing
 from ..train_run import train
 
-# %% ../../nbs/experiments/03_runner.ipynb #f6752b9b
+# %% ../../nbs/experiments/03_runner.ipynb #bcec997d
 def _mean_losses(folder: Path, after: int) -> dict[str, float | None]:
     rows = [row for row in csv.DictReader((folder / "history.csv").read_text().splitlines()) if row["stage"] == "gan"]
     values = {
@@ -129,11 +129,14 @@ def reproduce(
                         **part,
                     )
                     scores = judge(run.sample(n))
-                    result |= {"protocol": scores.pop("protocol"), "arithmetic": run.manifest.settings.precision}
+                    result["protocol"] = scores.pop("protocol")
                     row = {"variant": label, "seed": seed, "share": share, "steps": run.manifest.steps}
                     done.append(row | _mean_losses(where, done[-1]["steps"] if done else 0) | scores)
                     result["rows"].append(done[-1])
                     write_atomic(path, json.dumps(result, indent=1).encode())
                     say(f"{label}, seed {seed}, step {run.manifest.steps:,}: FD {scores['fd']:.2f}")
+        precisions = {read_manifest(where).settings.precision for where in (folder / "runs").iterdir() if is_run(where)}
+        result["arithmetic"] = " and ".join(sorted(precisions))
+        write_atomic(path, json.dumps(result, indent=1).encode())
         publish(result, folder, images)
     return result

@@ -72,7 +72,7 @@ def trace(learn: FCCGANLearner, rates: Tensor, parts: list[Tensor]) -> Any:
             raise RuntimeError(f"the step passes a value through the host, in {node.target}")
     return graph
 
-# %% ../../nbs/training/11_replay.ipynb #eb9658b4
+# %% ../../nbs/training/11_replay.ipynb #de9fc361
 def capture(work: Callable[[], Tensor], device: torch.device) -> Callable[[], Tensor]:
     "A function that launches `work` as one CUDA graph. On any other device, `work` itself."
     if device.type != "cuda":
@@ -107,11 +107,11 @@ class Recording:
     "Some steps of a traced graph, to be launched together."
 
     def __init__(self, graph: Any, inputs: list[Tensor], steps: int):
-        self.inputs = [torch.stack([tensor] * steps) for tensor in inputs]
+        self.inputs = rows = [torch.stack([tensor] * steps) for tensor in inputs]
 
         @torch.no_grad()
         def work() -> Tensor:
-            return torch.stack([graph(rates, parts) for rates, *parts in zip(*self.inputs, strict=True)])
+            return torch.stack([graph(rates, parts) for rates, *parts in zip(*rows, strict=True)])
 
         self.launch = capture(work, inputs[0].device)
 
