@@ -299,6 +299,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'fccgan/experiments/runner.py'),
                                            'fccgan.experiments.runner._mean_losses': ( 'experiments/runner.html#_mean_losses',
                                                                                        'fccgan/experiments/runner.py'),
+                                           'fccgan.experiments.runner._seconds': ( 'experiments/runner.html#_seconds',
+                                                                                   'fccgan/experiments/runner.py'),
                                            'fccgan.experiments.runner._shares': ( 'experiments/runner.html#_shares',
                                                                                   'fccgan/experiments/runner.py'),
                                            'fccgan.experiments.runner.reproduce': ( 'experiments/runner.html#reproduce',

@@ -5,29 +5,33 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/experiments/03_runner.ipynb #ef5c10c4
+# %% ../../nbs/experiments/03_runner.ipynb #84d6180c
 import csv
 import json
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 
+from ..data.batches import Batches
 from ..data.cache import ImageSet
 from ..data.images import SizeLike, load_images, report_skipped
+from ..devices import pick_device
 from ..errors import UserError, require_positive, say, unknown
 from .catalogue import EXPERIMENTS, Variants
 from .figures import Result, publish, run_folder
 from ..files import PathLike, write_atomic
 from ..metrics.judge import Judge
-from ..recipes import get_recipe
+from ..recipes import Recipe, get_recipe
 from ..run.folder import is_run, read_manifest, require_unused, writing
 from ..train_run import train
+from ..training.assemble import build_networks, recipe_learner, resolve
+from ..training.callbacks import fit_within
 
-# %% ../../nbs/experiments/03_runner.ipynb #bcec997d
+# %% ../../nbs/experiments/03_runner.ipynb #a7d4676b
 def _mean_losses(folder: Path, after: int) -> dict[str, float | None]:
     rows = [row for row in csv.DictReader((folder / "history.csv").read_text().splitlines()) if row["stage"] == "gan"]
     values = {
@@ -37,18 +41,33 @@ def _mean_losses(folder: Path, after: int) -> dict[str, float | None]:
     return {key: float(np.mean(each)) if each else None for key, each in values.items()}
 
 
-def _estimate(images: ImageSet, variants: Variants, budget: Mapping[str, float], runs: int, device: str | None) -> None:
-    "Say how long training will take, from a moment of the middle variant."
-    recipe, settings = list(variants.values())[len(variants) // 2]
-    with TemporaryDirectory() as folder:
-        train(images, folder, recipe, steps=1, set=settings | {"prior": "gaussian"}, device=device, quiet=True)
-        spans = []
-        for steps in 2, 12:
-            start, run = time.monotonic(), train(images, folder, steps=steps, resume=True, device=device, quiet=True)
-            spans.append(time.monotonic() - start)
-    shown = (run.manifest.settings.batch_size or 1) * run.manifest.settings.critic_steps
-    total = runs * max(0, spans[1] - spans[0]) / 9 * (budget.get("steps") or budget["epochs"] * len(images) / shown)
-    say(f"{runs} runs will take roughly {total / 60:,.1f} minutes, plus scoring. --epochs or --steps shortens them.")
+def _seconds(recipe: Recipe, images: ImageSet, budget: Mapping[str, float], device: torch.device) -> float:
+    "About how long one run will take, from its quickest of a few steps."
+    recipe = resolve(recipe, images, device)
+    batches = Batches(images, recipe.batch_size or 1, device=device)
+    with torch.random.fork_rng(devices=[]):
+        learn = recipe_learner(recipe, batches, *build_networks(recipe, images.pixels.shape[1:]), default_cbs=False)
+        ends: dict[int, float] = {}
+
+        def used() -> float:
+            ends.setdefault(learn.steps, time.monotonic())
+            return float(learn.steps) / 4
+
+        fit_within(learn, used)
+    steps = budget.get("steps") or budget["epochs"] * len(batches) / recipe.critic_steps
+    return float(steps * np.diff(list(ends.values()))[-2:].min())
+
+
+def _estimate(
+    images: ImageSet, variants: Variants, budget: Mapping[str, float], seeds: int, device: torch.device
+) -> None:
+    "Say how long training will take, from up to three of the variants."
+    some = list(variants.values())[:: -(-len(variants) // 3)]
+    each = np.mean([_seconds(get_recipe(recipe, **settings), images, budget, device) for recipe, settings in some])
+    runs = seeds * len(variants)
+    say(
+        f"{runs} runs will take roughly {runs * each / 60:,.1f} minutes, plus scoring. --epochs or --steps shortens them."
+    )
 
 
 def _shares(recipe: str, settings: Mapping[str, Any], looks: int, from_start: bool) -> list[float]:
@@ -104,7 +123,7 @@ def reproduce(
     if any(result.get(key) != value for key, value in fixed.items()):
         raise UserError(f"{folder} holds another experiment, or other settings of this one. Choose another --out.")
     with writing(folder):
-        _estimate(images, variants, budget, seeds * len(variants), device)
+        _estimate(images, variants, budget, seeds, pick_device(device))
         write_atomic(path, json.dumps(result, indent=1).encode())
         judge = Judge(images, features, n, per_class=plan.per_class, device=device)
         for seed in range(seeds):
