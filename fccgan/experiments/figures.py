@@ -99,7 +99,7 @@ def time_to_scores(result: Result) -> str:
         lines.append([label, *(", ".join(each) or "not run" for each in firsts)])
     return markdown(lines)
 
-# %% ../../nbs/experiments/02_figures.ipynb #e0c364f6
+# %% ../../nbs/experiments/02_figures.ipynb #132ba4be
 def _save(figure: Figure, path: Path) -> None:
     figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
     write_atomic(path, file.getvalue())
@@ -155,4 +155,5 @@ def publish(result: Result, folder: Path, images: ImageSet) -> None:
     _save(_strips([(label, run.sample(16)) for label, run in runs.items()]), folder / "samples.png")
     _save(_curves(result, list(runs)), folder / "curves.png")
     if local := [run for run in runs.values() if run.manifest.settings.prior.startswith("lcc")]:
-        _save(_neighbourhoods(local[-1].sampler, images), folder / "neighbourhoods.png")
+        narrowest = min(reversed(local), key=lambda run: run.manifest.settings.d)
+        _save(_neighbourhoods(narrowest.sampler, images), folder / "neighbourhoods.png")
