@@ -287,6 +287,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'fccgan/experiments/figures.py'),
                                             'fccgan.experiments.figures.publish': ( 'experiments/figures.html#publish',
                                                                                     'fccgan/experiments/figures.py'),
+                                            'fccgan.experiments.figures.read_result': ( 'experiments/figures.html#read_result',
+                                                                                        'fccgan/experiments/figures.py'),
                                             'fccgan.experiments.figures.run_folder': ( 'experiments/figures.html#run_folder',
                                                                                        'fccgan/experiments/figures.py'),
                                             'fccgan.experiments.figures.spread': ( 'experiments/figures.html#spread',

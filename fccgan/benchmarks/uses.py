@@ -68,7 +68,7 @@ def fine_tuning(images: ImageSet) -> Rows:
                 name: judge(run.sample(800))["fd"] for name, run in runs.items()
             }
 
-# %% ../../nbs/benchmarks/07_uses.ipynb #5c43378b
+# %% ../../nbs/benchmarks/07_uses.ipynb #a3b6c3cc
 def copies(name: str, images: ImageSet, count: int, minutes: float) -> dict[str, Any]:
     "How much a run on `count` of `images` copies."
     pixels = images.pixels[np.random.default_rng(0).permutation(len(images))[:count]]
@@ -91,3 +91,4 @@ def run(data: list[str]) -> Rows:
     yield from fine_tuning(flowers)
     yield copies("MNIST", mnist, 100, 2)
     yield copies("Flowers", flowers, 100, 2)
+    yield copies("MNIST", mnist, 100, 10)

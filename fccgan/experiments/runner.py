@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/experiments/03_runner.ipynb #84d6180c
+# %% ../../nbs/experiments/03_runner.ipynb #6af06f6b
 import csv
 import json
 import time
@@ -22,7 +22,7 @@ from ..data.images import SizeLike, load_images, report_skipped
 from ..devices import pick_device
 from ..errors import UserError, require_positive, say, unknown
 from .catalogue import EXPERIMENTS, Variants
-from .figures import Result, publish, run_folder
+from .figures import Result, publish, read_result, run_folder
 from ..files import PathLike, write_atomic
 from ..metrics.judge import Judge
 from ..recipes import Recipe, get_recipe
@@ -31,7 +31,7 @@ from ..train_run import train
 from ..training.assemble import build_networks, recipe_learner, resolve
 from ..training.callbacks import fit_within
 
-# %% ../../nbs/experiments/03_runner.ipynb #a7d4676b
+# %% ../../nbs/experiments/03_runner.ipynb #1f20d51c
 def _mean_losses(folder: Path, after: int) -> dict[str, float | None]:
     rows = [row for row in csv.DictReader((folder / "history.csv").read_text().splitlines()) if row["stage"] == "gan"]
     values = {
@@ -119,7 +119,7 @@ def reproduce(
     fixed |= {"settings": dict(set or {}), "looks": looks, "features": features, "n": n}
     if not path.exists():
         require_unused(folder)
-    result: Result = json.loads(path.read_text()) if path.exists() else fixed | {"rows": []}
+    result: Result = read_result(folder) if path.exists() else fixed | {"rows": []}
     if any(result.get(key) != value for key, value in fixed.items()):
         raise UserError(f"{folder} holds another experiment, or other settings of this one. Choose another --out.")
     with writing(folder):
