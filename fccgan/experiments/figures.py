@@ -69,7 +69,7 @@ def protocol(result: Result) -> str:
     counts = f"{used['generated']:,} samples against {used['real']:,} images"
     return f"{kind}: {amount:,g} {unit} at {used['height']} px{changes}. `{used['features']}` features, {counts}."
 
-# %% ../../nbs/experiments/02_figures.ipynb #fca1e084
+# %% ../../nbs/experiments/02_figures.ipynb #5a536032
 _COLUMNS = {"FD": "fd", "Intra-class FD": "intra_fd", "IS": "is", "Precision": "precision", "Recall": "recall"}
 
 
@@ -99,7 +99,7 @@ def time_to_scores(result: Result) -> str:
     for label in plan.variants:
         firsts = [
             [
-                next((f"{amount * row['share']:.4g}" for row in looks if (row["is"] or 0) >= mark), "–")
+                next((f"{amount * row['share']:.4g}" for row in looks if row["is"] >= mark), "–")
                 for looks in finished(result, label)
             ]
             for mark in plan.marks
@@ -107,7 +107,7 @@ def time_to_scores(result: Result) -> str:
         lines.append([label, *(", ".join(each) or "not run" for each in firsts)])
     return markdown(lines)
 
-# %% ../../nbs/experiments/02_figures.ipynb #132ba4be
+# %% ../../nbs/experiments/02_figures.ipynb #07560f3f
 def _save(figure: Figure, path: Path) -> None:
     figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
     write_atomic(path, file.getvalue())
@@ -156,9 +156,8 @@ def _curves(result: Result, labels: list[str]) -> Figure:
 def publish(result: Result, folder: Path, images: ImageSet) -> None:
     "Write the tables and figures of the experiment in `folder`."
     plan = EXPERIMENTS[result["experiment"]]
-    write_atomic(
-        folder / "table.md", "\n\n".join([summary(result), *[time_to_scores(result)] * bool(plan.marks)]).encode()
-    )
+    timed = [time_to_scores(result)] if plan.marks and result["rows"][0]["is"] is not None else []
+    write_atomic(folder / "table.md", "\n\n".join([summary(result), *timed]).encode())
     runs = {label: Run(run_folder(folder, label, 0)) for label in plan.variants if finished(result, label)}
     _save(_strips([(label, run.sample(16)) for label, run in runs.items()]), folder / "samples.png")
     _save(_curves(result, list(runs)), folder / "curves.png")

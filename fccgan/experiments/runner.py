@@ -31,7 +31,7 @@ from ..train_run import train
 from ..training.assemble import build_networks, recipe_learner, resolve
 from ..training.callbacks import fit_within
 
-# %% ../../nbs/experiments/03_runner.ipynb #1f20d51c
+# %% ../../nbs/experiments/03_runner.ipynb #d91dc047
 def _mean_losses(folder: Path, after: int) -> dict[str, float | None]:
     rows = [row for row in csv.DictReader((folder / "history.csv").read_text().splitlines()) if row["stage"] == "gan"]
     values = {
@@ -65,9 +65,8 @@ def _estimate(
     some = list(variants.values())[:: -(-len(variants) // 3)]
     each = np.mean([_seconds(get_recipe(recipe, **settings), images, budget, device) for recipe, settings in some])
     runs = seeds * len(variants)
-    say(
-        f"{runs} runs will take roughly {runs * each / 60:,.1f} minutes, plus scoring. --epochs or --steps shortens them."
-    )
+    minutes = runs * each / 60
+    say(f"{runs} runs will take roughly {minutes:,.1f} minutes, plus scoring. --epochs or --steps shortens them.")
 
 
 def _shares(recipe: str, settings: Mapping[str, Any], looks: int, from_start: bool) -> list[float]:
