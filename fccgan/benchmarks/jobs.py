@@ -7,11 +7,11 @@ __all__ = ['Timed', 'Job', 'work', 'import_torch', 'import_fastai', 'first_sampl
            'train', 'train_by_learner', 'train_by_textbook', 'evaluate', 'features', 'sample', 'sample_plainly',
            'interpolate', 'animate_plainly', 'project', 'project_unfolded']
 
-# %% ../../nbs/benchmarks/09_jobs.ipynb #685cc677
-import contextlib
+# %% ../../nbs/benchmarks/09_jobs.ipynb #2046479e
 import json
 import os
 import re
+import runpy
 import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -21,9 +21,8 @@ from typing import Any, TypeAlias
 from unittest.mock import patch
 
 import fccgan
-from ..cli import main
 
-# %% ../../nbs/benchmarks/09_jobs.ipynb #34842980
+# %% ../../nbs/benchmarks/09_jobs.ipynb #0d11d345
 Timed: TypeAlias = Iterator[None]
 Job: TypeAlias = Callable[[int, str], Timed]
 
@@ -33,11 +32,14 @@ def _files(n: int) -> list[str]:
 
 
 def _command(line: str) -> None:
-    "Run a command, in which `*4` stands for four image files."
-    with contextlib.suppress(SystemExit):  # from --help
-        assert (
-            main([each for word in line.split() for each in (_files(int(word[1:])) if word[0] == "*" else [word])]) == 0
-        )
+    "Run `python -m fccgan` in this process; `*4` stands for four image files."
+    arguments = [each for word in line.split() for each in (_files(int(word[1:])) if word[0] == "*" else [word])]
+    try:
+        with patch("sys.argv", ["fccgan", *arguments]):
+            runpy.run_module("fccgan", run_name="__main__")
+    except SystemExit as stop:
+        if stop.code:
+            raise
 
 
 def work(task: str, n: str, out: str) -> None:
