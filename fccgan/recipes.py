@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 
 from .errors import UserError, unknown
 
-# %% ../nbs/02_recipes.ipynb #d83e27b8
+# %% ../nbs/02_recipes.ipynb #49be06e3
 def _setting(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
     "A field with its documentation and the values that it may take."
     return field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
@@ -78,7 +78,9 @@ class Recipe:
     generator_batches: int = _setting(
         1, "With fresh noise, the generator's batch is this many times the critic's", low=1, high=16
     )
-    augment: bool | None = _setting(False, "Shift and recolour what the critic sees; auto does so for small sets")
+    augment: bool | None = _setting(False, "Shift and recolour what the critic sees; auto does so up to 10,000 images")
+    augment_after: float = _setting(0.0, "Epochs before that begins", high=1e6)
+    augment_share: float = _setting(1.0, "The share of images that it changes", high=1)
 
     optimizer: str = _setting("adam", "The optimiser", "adam", "rmsprop", "sgd")
     lr: float = _setting(1e-4, "The generator's learning rate")
@@ -110,7 +112,7 @@ class Recipe:
         "Whether the networks change their form as training goes."
         return self.backbone in ("progressive", "stackgan-v1")
 
-# %% ../nbs/02_recipes.ipynb #1916475a
+# %% ../nbs/02_recipes.ipynb #c19e6b69
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -147,6 +149,8 @@ _FAST = Recipe(
     code_dim=32,
     reconstruction=0.5,
     augment=None,
+    augment_after=20.0,
+    augment_share=0.8,
     lr=5e-4,
     critic_lr=1.5e-3,
     beta1=0.0,

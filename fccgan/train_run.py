@@ -72,7 +72,7 @@ def _saved_images(manifest: Manifest, data: Any) -> ImageSet:
     manifest.data["source"] = source
     return images
 
-# %% ../nbs/03_train.ipynb #ab68beca
+# %% ../nbs/03_train.ipynb #1133c029
 _SHAPING = (
     "backbone",
     "width",
@@ -84,6 +84,7 @@ _SHAPING = (
     "critic_norm",
 )
 _INHERITED = (*_SHAPING, "prior", "d", "bases", "code_dim", "alpha")
+_RENEWED = "precision", "augment", "augment_after", "augment_share"  # these suit the new machine and images
 
 
 def _new_run(
@@ -110,7 +111,7 @@ def _new_run(
             {key: settings[key] for key in settings if key in _INHERITED},
         )
         name, loading = old.recipe, {"size": (old.height, old.width), "channels": old.channels}
-        anew = {key: getattr(get_recipe(name), key) for key in ("precision", "augment")}
+        anew = {key: getattr(get_recipe(name), key) for key in _RENEWED}
         recipe = changed(old.settings, anew | dict(settings))
     images = load_images(data, **loading)
     if asked["conditional"] and len(images.classes) < 2:

@@ -48,7 +48,8 @@ def assert_same(first, second, device):
 @pytest.mark.parametrize(
     ("recipe", "steps", "settings"),
     [
-        ("fast", 10, {"conditional": True}),
+        ("fast", 10, {"conditional": True, "augment_after": 0}),
+        ("fcc-p", 10, {"augment": True, "augment_after": 0.1, "augment_share": 0.5}),  # from step 2
         ("fcc-p", 10, {"lr_decay": 0.1, "optimizer": "sgd"}),
         ("lccgan++", 10, {}),
         ("resnet", 3, {"critic_steps": 2, "drift": 0.1}),

@@ -13,7 +13,7 @@ import torch
 
 import fccgan
 from fccgan.run.tensors import read_tensors
-from fccgan.training import session
+from fccgan.training import assemble, session
 from fccgan.training.learner import FCCGANLearner
 
 SETTINGS = {"width": 4, "bases": 32}
@@ -153,3 +153,12 @@ def test_runs_of_every_released_format_still_open(fixture, sample, tmp_path):
     steps = json.loads((folder / "run.json").read_text())["steps"] + 2
     pairs = list(zip(sample.pixels[:64, 6:22, 6:22], sample.labels[:64] % 2, strict=True))
     assert fccgan.train(pairs, folder, steps=steps, resume=True, quiet=True).manifest.steps == steps
+
+
+def test_augmentation_begins_on_time_in_a_resumed_run_too(small, tmp_path, monkeypatch):
+    shares = []
+    monkeypatch.setattr(assemble, "augment", lambda images, share: (shares.append(share), images)[1])
+    settings = {"width": 4, "batch_size": 20, "augment_after": 0.5}  # five steps
+    for steps, augmented in (3, 0), (7, 2), (8, 3):
+        fccgan.train(small, tmp_path, steps=steps, set=settings, resume=steps > 3, quiet=True)
+        assert shares == [0.8] * 3 * augmented  # the critic sees three batches in a step

@@ -6,9 +6,10 @@
 __all__ = ['Rows', 'machine', 'seconds', 'side_by_side', 'textbook_form', 'plain', 'critic_loss', 'generator_loss',
            'textbook_steps', 'NoisyBatches', 'stock_learner', 'table']
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #524c7a3d
+# %% ../../nbs/benchmarks/01_textbook.ipynb #d53c0139
 import copy
 import platform
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -29,19 +30,16 @@ from ..nets.pooling import PooledConv2d
 from ..nets.stackgan import Gate
 from ..recipes import Recipe
 
-# %% ../../nbs/benchmarks/01_textbook.ipynb #504d547f
+# %% ../../nbs/benchmarks/01_textbook.ipynb #88b48ef9
 Rows: TypeAlias = Iterator[dict[str, Any]]  # what a benchmark yields
 
 
 def machine() -> str:
     "The processor, the threads and the torch version."
     info = Path("/proc/cpuinfo")
-    names = (
-        [line.split(":")[1].strip() for line in info.read_text().splitlines() if "model name" in line]
-        if info.exists()
-        else []
-    )
-    name = names[0] if names else platform.processor()
+    facts = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", info.read_text(), re.M)) if info.exists() else {}
+    # Virtual machines give one name to several generations of processor.
+    name = "{model name}, family {cpu family}".format_map(facts) if len(facts) == 2 else platform.processor()
     vectors, version = torch.backends.cpu.get_cpu_capability(), torch.__version__.split("+")[0]
     return f"{name} ({vectors}), threads: {torch.get_num_threads()}, torch {version}"
 

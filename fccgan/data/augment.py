@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../../nbs/data/09_augment.ipynb #278451ec
+# %% ../../nbs/data/09_augment.ipynb #f31d9a93
 def shift(images: Tensor) -> Tensor:
     "Move each image by up to an eighth of its size, filling with grey."
     count, channels, height, width = images.shape
@@ -28,6 +28,7 @@ def recolour(images: Tensor) -> Tensor:
     return torch.addcmul(0.5 * brightness, images, 1 + 0.5 * contrast)
 
 
-def augment(images: Tensor) -> Tensor:
-    "A random, differentiable variation of each image."
-    return shift(recolour(images.float()))
+def augment(images: Tensor, share: float = 1.0) -> Tensor:
+    "A random, differentiable variation of each image, or of about this `share` of them."
+    varied = shift(recolour(images := images.float()))
+    return varied if share == 1 else varied.where(torch.rand_like(images[:, :1, :1, :1]) < share, images)

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['SMALL_SET', 'resolve', 'build_networks', 'recipe_learner']
 
-# %% ../../nbs/training/05_assemble.ipynb #cccf5d79
+# %% ../../nbs/training/05_assemble.ipynb #b6d5acb6
 import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,14 +25,14 @@ from ..losses import LOSSES
 from ..nets.canvas import Doubling
 from ..recipes import Recipe
 from ..run.networks import Shape, build_critic, build_generator, build_prior
-from .callbacks import DecayRates
+from .callbacks import DecayRates, DelayAugment
 from .growth import Drift, Growth
 from .learner import FCCGANLearner, SteadySwitcher
 from .loop import optimizer
 
-# %% ../../nbs/training/05_assemble.ipynb #9d4b6a94
+# %% ../../nbs/training/05_assemble.ipynb #1adecc77
 _WIDTHS = (0, 16), (3000, 24), (6000, 32), (40_000, 48), (120_000, 64)  # (steps that fit at width 32, width)
-SMALL_SET = 1000  # up to this many images are augmented; with a few thousand, it slows learning more than it helps
+SMALL_SET = 10_000  # up to this many images are augmented
 
 
 def _step_seconds(recipe: Recipe, shape: Shape, device: torch.device) -> float:
@@ -76,7 +77,7 @@ def resolve(
         recipe = replace(recipe, width=max(width for least, width in _WIDTHS if steps >= least))
     return recipe
 
-# %% ../../nbs/training/05_assemble.ipynb #d6f2b71c
+# %% ../../nbs/training/05_assemble.ipynb #93eb17bd
 def build_networks(recipe: Recipe, shape: Shape, classes: int = 0) -> tuple[Prior, nn.Module, nn.Module]:
     "A new prior, generator and critic."
     prior = build_prior(recipe, shape, classes)
@@ -104,7 +105,7 @@ def recipe_learner(
         penalty=recipe.penalty if recipe.loss == "wasserstein-gp" else 0.0,
         fresh_noise=recipe.fresh_noise,
         generator_batches=recipe.generator_batches,
-        augment=augment if recipe.augment else None,
+        augment=partial(augment, share=recipe.augment_share) if recipe.augment else None,
         reconstruction=recipe.reconstruction,
         lr=[recipe.lr, recipe.lr if recipe.critic_lr is None else recipe.critic_lr],
         opt_func=optimizer(recipe.optimizer, (recipe.beta1, recipe.beta2)),
@@ -119,5 +120,7 @@ def recipe_learner(
     }
     if decay or recipe.lr_schedule == "halving":
         learn.add_cb(DecayRates(schedules[recipe.lr_schedule]))
+    if recipe.augment and recipe.augment_after:
+        learn.add_cb(DelayAugment(round(recipe.augment_after * epoch)))
     learn.add_cbs([Growth()] * isinstance(generator, Doubling) + [Drift(recipe.drift)] * bool(recipe.drift))
     return learn

@@ -121,7 +121,7 @@ class Recording:
             own.copy_(given, non_blocking=True)
         return self.launch().clone()
 
-# %% ../../nbs/training/11_replay.ipynb #ba0bd0b2
+# %% ../../nbs/training/11_replay.ipynb #cf99a6b4
 GROUP = 4  # steps in a launch; the weight average is updated every fourth step
 
 
@@ -136,15 +136,14 @@ class Replay(Callback):
     def after_batch(self) -> None:
         if not self.learn.stepped or self.refused:
             return
-        try:
-            recordings = self._record()
-        except Exception as error:  # whatever went wrong, the rehearsal has left the learner as it was
-            self.refused = True
-            return say(
-                f"Steps could not be captured, so they are launched one operation at a time: {shorten(str(error), 300)}"
-            )
         while True:
-            self._play(recordings)
+            try:
+                recordings, augment = self._record(), self.learn.augment
+            except Exception as error:  # whatever went wrong, the rehearsal has left the learner as it was
+                self.refused, cause = True, shorten(str(error), 300)
+                return say(f"Steps could not be captured, so they are launched one operation at a time: {cause}")
+            while self.learn.augment is augment:
+                self._play(recordings)
 
     def _record(self) -> dict[int, Recording]:
         learn = self.learn
