@@ -18,7 +18,7 @@ from ..data.cache import ImageSet
 from ..data.images import load_images
 from ..metrics.judge import Judge
 
-# %% ../../nbs/benchmarks/14_budgets.ipynb #6df4de97
+# %% ../../nbs/benchmarks/14_budgets.ipynb #0a8a4a60
 def lengthened(images: ImageSet, budgets: tuple[float, ...], pictures: Path) -> Rows:
     "The scores of one run, trained for the first of `budgets` and resumed to each of the others."
     judge = Judge(images, device="cpu")
@@ -39,5 +39,5 @@ def lengthened(images: ImageSet, budgets: tuple[float, ...], pictures: Path) -> 
 def run(data: list[str], pictures: Path) -> Rows:
     "Everything on this page."
     torch.set_num_threads(1)
-    for budgets in (0.5,), (2, 6), (30,):
+    for budgets in (0.5,), (2, 5), (30,):
         yield from lengthened(load_images(data[0]), budgets, pictures)

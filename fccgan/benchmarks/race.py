@@ -35,9 +35,9 @@ from ..metrics.judge import Judge
 from ..recipes import get_recipe
 from ..training.assemble import build_networks, resolve
 
-# %% ../../nbs/benchmarks/06_race.ipynb #269bcfdd
+# %% ../../nbs/benchmarks/06_race.ipynb #1add0183
 MARKS = 150, 300, 600  # seconds at which a peer is scored
-BUDGETS = 15, 30, 60, 120  # seconds for `fast`
+BUDGETS = 30, 60, 120  # seconds for `fast`
 SHOWN = 60, 120, 600  # those whose samples are kept
 
 
@@ -137,7 +137,7 @@ def named_set(source: str) -> tuple[str, ImageSet]:
 def run(data: list[str], done: list[dict[str, Any]], pictures: Path) -> Rows:
     "Three seeds of every runner on each set, but for those `done` on a machine like this one."
     torch.set_num_threads(1)
-    made = {(row["set"], row["runner"], row["seed"]) for row in done if row["machine"] == machine()}
+    made = {(row["set"], row["runner"], row["seed"]) for row in done if row.get("machine") == machine()}
     for seed, (name, images), runner in product(range(3), map(named_set, data), RUNNERS):
         if (name, runner, seed) not in made:
             yield from list(race(name, images, runner, seed, pictures))

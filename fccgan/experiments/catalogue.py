@@ -159,7 +159,7 @@ LCCGAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #f2e0b50e
+# %% ../../nbs/experiments/01_catalogue.ipynb #d663d26e
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "fast": {},
     "no-reconstruction": {"reconstruction": 0},
@@ -176,6 +176,13 @@ _ABLATION = Experiment(
     usual_epochs=2,
 )
 
+_START = Experiment(
+    "Neither",
+    "The default recipe learns sooner from a smooth start.",
+    {"smooth": ("fast", {}), "random": ("fast", {"smooth_start": False})},
+    usual_epochs=2,
+)
+
 _BACKBONES = Experiment(
     "Neither",
     "Each backbone learns.",
@@ -184,4 +191,4 @@ _BACKBONES = Experiment(
     from_start=True,
 )
 
-EXPERIMENTS = FCC_GAN | LCCGAN | {"backbones": _BACKBONES, "fast-ablation": _ABLATION}
+EXPERIMENTS = FCC_GAN | LCCGAN | {"backbones": _BACKBONES, "fast-ablation": _ABLATION, "fast-start": _START}
