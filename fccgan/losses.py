@@ -45,11 +45,12 @@ LOSSES = {
     "wasserstein": NeuralNetDistance(linear),
 }
 
-# %% ../nbs/01_losses.ipynb #b6689003
+# %% ../nbs/01_losses.ipynb #494299a4
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
     "How far the critic's slope is from one, between `real` and `fake`."
     share = torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)
     between = torch.lerp(real.float(), fake.detach().float(), share).requires_grad_()
-    (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+    scores = critic(between).reshape(len(real), -1).mean(1)  # as in the losses, if an image has several
+    (slope,) = torch.autograd.grad(scores.sum(), between, create_graph=True)
     penalty: Tensor = (slope.flatten(1).norm(dim=1) - 1).square().mean()
     return penalty

@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 
 from .errors import UserError, unknown
 
-# %% ../nbs/02_recipes.ipynb #97302054
+# %% ../nbs/02_recipes.ipynb #fa83024c
 def _setting(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
     "A field with its documentation and the values that it may take."
     return field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
@@ -47,6 +47,7 @@ class Recipe:
     critic_fc: tuple[int, ...] | None = _setting(None, "The same for the critic, as 512,64,16", low=1, high=16384)
     generator_deep: bool = _setting(False, "A 3×3 convolution more at each scale: seven in all at 32 px")
     critic_deep: bool = _setting(False, "The same for the critic")
+    critic_patches: bool = _setting(False, "The critic scores each patch; not for the ResNets, Progressive or StackGAN")
     smooth_start: bool = _setting(False, "The generator's transposed convolutions start out drawing no grid")
     generator_norm: str = _setting("batch", "Normalisation in the generator", *_NORMS)
     critic_norm: str = _setting(
@@ -113,7 +114,7 @@ class Recipe:
         "Whether the networks change their form as training goes."
         return self.backbone in ("progressive", "stackgan-v1")
 
-# %% ../nbs/02_recipes.ipynb #d404ac6d
+# %% ../nbs/02_recipes.ipynb #4ca66654
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -145,11 +146,12 @@ _PROGRESSIVE = replace(
 )
 _FAST = Recipe(
     backbone="fast",
+    critic_patches=True,
     smooth_start=True,
     prior="fitted",
     d=32,
     code_dim=32,
-    reconstruction=0.5,
+    reconstruction=2.0,
     augment=None,
     augment_after=20.0,
     augment_share=0.8,

@@ -72,7 +72,7 @@ def _saved_images(manifest: Manifest, data: Any) -> ImageSet:
     manifest.data["source"] = source
     return images
 
-# %% ../nbs/03_train.ipynb #1133c029
+# %% ../nbs/03_train.ipynb #5b1115d5
 _SHAPING = (
     "backbone",
     "width",
@@ -80,6 +80,7 @@ _SHAPING = (
     "critic_fc",
     "generator_deep",
     "critic_deep",
+    "critic_patches",
     "generator_norm",
     "critic_norm",
 )

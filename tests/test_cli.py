@@ -29,6 +29,7 @@ BACKBONES = ["resnet", "progressive", "stackgan-v1", "stackgan-v2"]
             {"loss": "minimax", "optimizer": "sgd", "prior": "fitted", "critic_norm": "none", "generator_norm": "none"},
         ),
         ("fast", {"prior": "gaussian", "alpha": True, "precision": "bfloat16"}),
+        ("fast", {"loss": "wasserstein-gp", "critic_fc": "16,8"}),
     ],
 )
 def test_every_recipe_trains_and_samples(small, tmp_path, recipe, settings):

@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['MARKS', 'BUDGETS', 'SHOWN', 'RUNNERS', 'Stopwatch', 'strip_path', 'keep_strip', 'race', 'named_set', 'run']
 
-# %% ../../nbs/benchmarks/06_race.ipynb #e07f521d
+# %% ../../nbs/benchmarks/06_race.ipynb #0ba1382b
 import copy
 import re
 import time
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -23,9 +22,9 @@ from fastai.optimizer import RMSProp
 from fastai.vision.gan import GANLearner, basic_critic, basic_generator
 from torch import nn
 
-import fccgan
 from .glyphs import glyphs
 from .textbook import NoisyBatches, Rows, machine, textbook_form, textbook_steps
+from .uses import trained
 from ..data.batches import Batches, to_pixels
 from ..data.cache import ImageSet
 from ..data.decode import Pixels
@@ -35,7 +34,7 @@ from ..metrics.judge import Judge
 from ..recipes import get_recipe
 from ..training.assemble import build_networks, resolve
 
-# %% ../../nbs/benchmarks/06_race.ipynb #1add0183
+# %% ../../nbs/benchmarks/06_race.ipynb #ba884f02
 MARKS = 150, 300, 600  # seconds at which a peer is scored
 BUDGETS = 30, 60, 120  # seconds for `fast`
 SHOWN = 60, 120, 600  # those whose samples are kept
@@ -92,13 +91,7 @@ def _fastai(images: ImageSet, seed: int, marks: tuple[float, ...]) -> dict[float
 
 
 def _fast(images: ImageSet, seed: int, marks: tuple[float, ...]) -> dict[float, Pixels]:
-    samples = {}
-    for budget in marks:
-        with TemporaryDirectory() as folder:
-            samples[budget] = fccgan.train(
-                images, folder, minutes=budget / 60, seed=seed, device="cpu", quiet=True
-            ).sample(2000)
-    return samples
+    return {budget: trained(images, minutes=budget / 60, seed=seed, device="cpu").sample(2000) for budget in marks}
 
 
 RUNNERS = {"fast": _fast, "FCC-P": _textbook("fcc-p", 32), "DCGAN": _textbook("dcgan", 128, 64), "fastai": _fastai}
@@ -137,7 +130,7 @@ def named_set(source: str) -> tuple[str, ImageSet]:
 def run(data: list[str], done: list[dict[str, Any]], pictures: Path) -> Rows:
     "Three seeds of every runner on each set, but for those `done` on a machine like this one."
     torch.set_num_threads(1)
-    made = {(row["set"], row["runner"], row["seed"]) for row in done if row.get("machine") == machine()}
+    made = {(row["set"], row["runner"], row["seed"]) for row in done if row["machine"] == machine()}
     for seed, (name, images), runner in product(range(3), map(named_set, data), RUNNERS):
         if (name, runner, seed) not in made:
             yield from list(race(name, images, runner, seed, pictures))

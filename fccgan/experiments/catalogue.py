@@ -159,15 +159,17 @@ LCCGAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #d663d26e
+# %% ../../nbs/experiments/01_catalogue.ipynb #3bb36161
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "fast": {},
+    "whole-image-critic": {"critic_patches": False},
+    "random-start": {"smooth_start": False},
     "no-reconstruction": {"reconstruction": 0},
     "gaussian-prior": {"prior": "gaussian", "d": 64},
     "no-average": {"average": 0},
     "dcgan-optimiser": {"lr": 2e-4, "critic_lr": 2e-4, "beta1": 0.5, "beta2": 0.999},
     "plain-tanh": {"backbone": "dcgan", "width": 32},
-    "fc-layers": {"generator_fc": (64, 512), "critic_fc": (512, 64, 16)},
+    "fc-layers": {"generator_fc": (64, 512), "critic_fc": (512, 64, 16), "critic_patches": False},
 }
 _ABLATION = Experiment(
     "Neither",
@@ -176,12 +178,6 @@ _ABLATION = Experiment(
     usual_epochs=2,
 )
 
-_START = Experiment(
-    "Neither",
-    "The default recipe learns sooner from a smooth start.",
-    {"smooth": ("fast", {}), "random": ("fast", {"smooth_start": False})},
-    usual_epochs=2,
-)
 
 _BACKBONES = Experiment(
     "Neither",
@@ -191,4 +187,4 @@ _BACKBONES = Experiment(
     from_start=True,
 )
 
-EXPERIMENTS = FCC_GAN | LCCGAN | {"backbones": _BACKBONES, "fast-ablation": _ABLATION, "fast-start": _START}
+EXPERIMENTS = FCC_GAN | LCCGAN | {"backbones": _BACKBONES, "fast-ablation": _ABLATION}

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Design', 'normalisation', 'generator', 'ClippedTanh', 'smooth_start', 'critic']
 
-# %% ../../nbs/nets/03_convnets.ipynb #01c32f2b
+# %% ../../nbs/nets/03_convnets.ipynb #409123d9
 from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 from torch import nn
 
-from .fc import FCHead, FCMapping, ToMaps, leaky
+from .fc import FCHead, FCMapping, PatchHead, ToMaps, leaky
 from .pooling import PooledConv2d, fold
 
 # %% ../../nbs/nets/03_convnets.ipynb #1edab6c9
@@ -103,12 +103,13 @@ def smooth_start(network: nn.Module) -> None:
         if isinstance(layer, nn.ConvTranspose2d):
             layer.weight.copy_(4 * fold(0.01 * torch.randn_like(layer.weight[..., 1:, 1:])))
 
-# %% ../../nbs/nets/03_convnets.ipynb #1a6d3689
+# %% ../../nbs/nets/03_convnets.ipynb #579113a5
 def critic(
     design: Design,
     pool: bool = False,  # pooled convolutions in place of strided ones
     normalise_first: bool = True,  # FCC-GAN's tables do; DCGAN does not
     outputs: int = 1,
+    patches: bool = False,  # scores for each place in the last feature map, not for the whole image
 ) -> nn.Sequential:
     "A network from images to raw scores."
     layers: list[nn.Module] = []
@@ -126,5 +127,6 @@ def critic(
             add(PooledConv2d, fine, coarse, design.kernel)
         else:
             add(nn.Conv2d, fine, coarse, design.kernel, 2, _padding(design.kernel, tuple(size)))
-    head = FCHead(torch.Size(design.scales[-1]).numel(), design.fc, outputs)
+    last = torch.Size(design.scales[-1])
+    head = PatchHead(last[0], design.fc, outputs) if patches else FCHead(last.numel(), design.fc, outputs)
     return _initialised([*layers, head] if design.fc else [*layers, *head])

@@ -53,7 +53,7 @@ BACKBONES = {
     "stackgan-v2": Backbone(width=64, generator=StackV2Generator, critic=StackV2Critic),
 }
 
-# %% ../../nbs/run/03_networks.ipynb #ed3e876d
+# %% ../../nbs/run/03_networks.ipynb #6393bbec
 def design(recipe: Recipe, shape: Shape) -> convnets.Design:
     "What the generator and the critic have in common."
     backbone = BACKBONES[recipe.backbone]
@@ -84,7 +84,7 @@ def build_critic(recipe: Recipe, shape: Shape, classes: int = 0, generator: nn.M
         if not isinstance(generator, Doubling):
             raise TypeError(f"The {recipe.backbone} critic is built to match its generator. Pass generator=.")
         return backbone.critic(replace(own, width=max(1, own.width >> backbone.narrow_critic)), generator, 1 + classes)
-    return convnets.critic(own, backbone.pool, not backbone.dcgan, 1 + classes)
+    return convnets.critic(own, backbone.pool, not backbone.dcgan, 1 + classes, recipe.critic_patches)
 
 
 def build_prior(recipe: Recipe, shape: Shape, classes: int = 0) -> Prior:
