@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 
 from .errors import UserError, unknown
 
-# %% ../nbs/02_recipes.ipynb #fa83024c
+# %% ../nbs/02_recipes.ipynb #cd796f76
 def _setting(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
     "A field with its documentation and the values that it may take."
     return field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
@@ -48,7 +48,6 @@ class Recipe:
     generator_deep: bool = _setting(False, "A 3×3 convolution more at each scale: seven in all at 32 px")
     critic_deep: bool = _setting(False, "The same for the critic")
     critic_patches: bool = _setting(False, "The critic scores each patch; not for the ResNets, Progressive or StackGAN")
-    smooth_start: bool = _setting(False, "The generator's transposed convolutions start out drawing no grid")
     generator_norm: str = _setting("batch", "Normalisation in the generator", *_NORMS)
     critic_norm: str = _setting(
         "batch", "Normalisation in the critic; a gradient penalty turns batch into layer", *_NORMS
@@ -114,7 +113,7 @@ class Recipe:
         "Whether the networks change their form as training goes."
         return self.backbone in ("progressive", "stackgan-v1")
 
-# %% ../nbs/02_recipes.ipynb #4ca66654
+# %% ../nbs/02_recipes.ipynb #e29171e8
 _DCGAN = Recipe(backbone="dcgan", lr=2e-4, beta1=0.5, lr_decay=0.0, batch_size=64)
 _LCCGAN = replace(_DCGAN, prior="lcc", d=5, fresh_noise=True)
 _WGAN = Recipe(
@@ -147,7 +146,6 @@ _PROGRESSIVE = replace(
 _FAST = Recipe(
     backbone="fast",
     critic_patches=True,
-    smooth_start=True,
     prior="fitted",
     d=32,
     code_dim=32,

@@ -155,6 +155,14 @@ def test_runs_of_every_released_format_still_open(fixture, sample, tmp_path):
     assert fccgan.train(pairs, folder, steps=steps, resume=True, quiet=True).manifest.steps == steps
 
 
+def test_a_run_that_names_the_smooth_start_still_opens(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "runs/format-1-fast", tmp_path / "run")
+    expected, content = fccgan.load(folder, "cpu").sample(8), json.loads((folder / "run.json").read_text())
+    content["settings"]["smooth_start"] = True
+    (folder / "run.json").write_text(json.dumps(content))
+    assert np.array_equal(fccgan.load(folder, "cpu").sample(8), expected)
+
+
 def test_augmentation_begins_on_time_in_a_resumed_run_too(small, tmp_path, monkeypatch):
     shares = []
     monkeypatch.setattr(assemble, "augment", lambda images, share: (shares.append(share), images)[1])

@@ -159,11 +159,10 @@ LCCGAN = {
     ),
 }
 
-# %% ../../nbs/experiments/01_catalogue.ipynb #3bb36161
+# %% ../../nbs/experiments/01_catalogue.ipynb #e1cf01b9
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "fast": {},
     "whole-image-critic": {"critic_patches": False},
-    "random-start": {"smooth_start": False},
     "no-reconstruction": {"reconstruction": 0},
     "gaussian-prior": {"prior": "gaussian", "d": 64},
     "no-average": {"average": 0},

@@ -18,7 +18,7 @@ from ..errors import UserError
 from ..files import PathLike, write_atomic
 from ..recipes import Recipe, changed
 
-# %% ../../nbs/run/01_folder.ipynb #7ab00467
+# %% ../../nbs/run/01_folder.ipynb #5e8e7ed4
 FORMAT = 1
 MANIFEST, GENERATOR, CHECKPOINT = "run.json", "generator.safetensors", "checkpoint.safetensors"
 
@@ -79,6 +79,7 @@ def read_manifest(folder: PathLike) -> Manifest:
                 content[side] not in range(16, 257) for side in ("height", "width")
             ):
                 raise ValueError("impossible size")
+            content["settings"].pop("smooth_start", None)  # some runs have it; it only chose their first weights
             return Manifest(**content | {"settings": changed(Recipe(), content["settings"])})
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(path, repr(error)) from error

@@ -53,7 +53,7 @@ BACKBONES = {
     "stackgan-v2": Backbone(width=64, generator=StackV2Generator, critic=StackV2Critic),
 }
 
-# %% ../../nbs/run/03_networks.ipynb #6393bbec
+# %% ../../nbs/run/03_networks.ipynb #dba49502
 def design(recipe: Recipe, shape: Shape) -> convnets.Design:
     "What the generator and the critic have in common."
     backbone = BACKBONES[recipe.backbone]
@@ -66,12 +66,9 @@ def build_generator(recipe: Recipe, shape: Shape, inputs: int) -> nn.Module:
     "The generator of `recipe`, for latent vectors of length `inputs`."
     backbone = BACKBONES[recipe.backbone]
     fc = backbone.generator_fc if recipe.generator_fc is None else recipe.generator_fc
-    generator = backbone.generator(
+    return backbone.generator(
         replace(design(recipe, shape), fc=fc, norm=recipe.generator_norm, deep=recipe.generator_deep), inputs
     )
-    if recipe.smooth_start:
-        convnets.smooth_start(generator)
-    return generator
 
 
 def build_critic(recipe: Recipe, shape: Shape, classes: int = 0, generator: nn.Module | None = None) -> nn.Module:

@@ -26,7 +26,7 @@ def is_due(step: int, images_a_step: int) -> bool:
     gap = max(16, 8192 // images_a_step)
     return step % (gap << (step // (32 * gap)).bit_length()) == 0
 
-# %% ../../nbs/training/06_watch.ipynb #a70733b7
+# %% ../../nbs/training/06_watch.ipynb #a0c7cdd8
 COPY_LIMIT, COLLAPSED = 1.5 / 512, 0.25
 
 
@@ -46,7 +46,7 @@ class Watch:
 
 def merit(row: Row) -> tuple[float, float]:
     "A key that sorts looks from best to worst."
-    return row["copied"] if row["copied"] > COPY_LIMIT else 0.0, row["monitor"]
+    return row["copied"] if row["copied"] > COPY_LIMIT else 0.0, row["monitor"] / (1 + row["step"]) ** 0.25
 
 
 def findings(history: list[Row], kept: Row) -> list[str]:
