@@ -52,7 +52,7 @@ def test() -> None:
     run("lint-imports", "--no-cache")
     one_thread = {"OMP_NUM_THREADS": "1"}  # one worker runs on each core
     run("nbdev-test", "--n-workers", "2", FCCGAN_CACHE=str(BIN.parent / "cache"), **one_thread)
-    run("pytest", "--quiet", "--numprocesses", "2", "--ignore", "tests/test_site.py", **one_thread)
+    run("pytest", "--quiet", "--numprocesses=2", "--dist=worksteal", "--ignore=tests/test_site.py", **one_thread)
 
 
 def gpu() -> None:

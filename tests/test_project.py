@@ -46,9 +46,10 @@ def test_documented_commands_run(cli, pets, tmp_path, monkeypatch, page):
     pets.rename("my-images")
     commands = re.findall(r"^fccgan (.*)", text, re.MULTILINE)
     assert commands
+    small_budgets = {"train": ["--steps", 2], "evaluate": ["-n", 12]}
     for command in commands:
         arguments = shlex.split(re.sub(r"--minutes \S+", "", command), comments=True)
-        assert cli(*arguments, *["--steps", 2] * (arguments[0] == "train"))[0] == 0, command
+        assert cli(*arguments, *small_budgets.get(arguments[0], []))[0] == 0, command
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

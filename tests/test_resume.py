@@ -34,7 +34,7 @@ def progress(folder):
 def wait_for(process, folder, stage, steps=0):
     while (now := progress(folder))["stage"] != stage or now["steps"] < steps:
         assert process.poll() is None, process.communicate()
-        time.sleep(0.01)
+        time.sleep(0.1)  # each look reads the whole checkpoint
 
 
 def assert_same(first, second):
