@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'benchmark']
 
-# %% ../../nbs/benchmarks/15_runner.ipynb #464a08f7
+# %% ../../nbs/benchmarks/15_runner.ipynb #cdadee9d
 import json
 from collections.abc import Sequence
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
 from ..errors import UserError, say, unknown
 from ..files import write_atomic
 
-# %% ../../nbs/benchmarks/15_runner.ipynb #ae223ebe
+# %% ../../nbs/benchmarks/15_runner.ipynb #de14322a
 # with the number of sets of images that each needs
 BENCHMARKS = {
     "commands": 0,
@@ -44,10 +45,10 @@ def benchmark(name: str, out: str, data: Sequence[str] = ()) -> None:
         raise UserError(f"{path} is not a result file of this benchmark. Give a new name that ends in .json.")
     from fccgan.benchmarks.textbook import machine
 
-    module = import_module(f"fccgan.benchmarks.{name}")
-    rows = json.loads(path.read_text())["rows"] if name == "race" and path.exists() else []
-    pictures = path.with_suffix("")
-    for row in module.run(list(data), *{"race": (rows, pictures), "budgets": (pictures,)}.get(name, ())):
+    wanted = signature(run := import_module(f"fccgan.benchmarks.{name}").run).parameters
+    rows = json.loads(path.read_text())["rows"] if "done" in wanted and path.exists() else []
+    offered = {"data": list(data), "done": rows, "pictures": path.with_suffix("")}
+    for row in run(*(offered[key] for key in wanted)):
         say(json.dumps(row, ensure_ascii=False))
         rows.append(row)
         write_atomic(path, json.dumps({"benchmark": name, "machine": machine(), "rows": rows}, indent=1).encode())
