@@ -32,7 +32,7 @@ def augmentation(name: str, images: ImageSet, count: int, steps: int, augment: b
     row = {"part": "augmentation", "set": name, "images": count, "steps": steps, "augment": "yes" if augment else "no"}
     return row | {key: scores[key] for key in ("fd", "recall", "coverage", "copied")}
 
-# %% ../../nbs/benchmarks/13_few.ipynb #ebb62dce
+# %% ../../nbs/benchmarks/13_few.ipynb #54548a40
 def copies(name: str, images: ImageSet, count: int, minutes: float) -> dict[str, Any]:
     "How much a run on `count` of `images` copies."
     run = trained(pixels := _some(images, count), minutes=minutes)
@@ -46,5 +46,5 @@ def run(data: list[str]) -> Rows:
     sets = {"MNIST": load_images(data[0]), "Flowers": load_images(data[1], 32)}
     for name, (count, steps), augment in product(sets, ((300, 4000), (1100, 6000)), (False, True)):
         yield augmentation(name, sets[name], count, steps, augment)
-    for name, minutes in product(sets, (2, 10)):
-        yield copies(name, sets[name], 100, minutes)
+    for name, count, minutes in product(sets, (100, 1000), (2, 10)):
+        yield copies(name, sets[name], count, minutes)
