@@ -56,7 +56,7 @@ class Turns(Callback):
     def after_step(self):
         now = self.generator[0].weight, self.critic[-1].weight
         self.seen += "".join(name for name, a, b in zip("GC", self.before, now, strict=True) if not torch.equal(a, b))
-        self.rates.append(self.opt.hypers[0]["lr"])
+        self.rates.append(self.opt.param_groups[0]["lr"])
 
 
 @pytest.mark.parametrize(

@@ -57,10 +57,10 @@ class DecayRates(Callback):
         self.factor = factor
 
     def before_fit(self) -> None:
-        self.initial = [hypers["lr"] for hypers in self.opt.hypers]
+        self.initial = [group["lr"] for group in self.opt.param_groups]
 
     def before_batch(self) -> None:
-        for group, rate in zip(self.learn.opt.opt.param_groups, self.initial, strict=True):
+        for group, rate in zip(self.learn.opt.param_groups, self.initial, strict=True):
             group["lr"] = rate * self.factor(self.learn.steps)
 
 # %% ../../nbs/training/03_callbacks.ipynb #a2d49619

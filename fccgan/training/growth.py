@@ -7,6 +7,7 @@ __all__ = ['grow', 'Growth', 'Drift']
 
 # %% ../../nbs/training/09_growth.ipynb #bb1945d8
 from fastai.callback.core import Callback
+from fastai.optimizer import clear_opt
 from torch import nn
 
 from ..nets.canvas import Doubling, Scheduled
@@ -32,7 +33,7 @@ class Growth(Callback):
     def before_batch(self) -> None:
         learn = self.learn
         if learn.training and not learn.model.gen_mode and grow(learn.model, learn.pct_train):
-            learn.opt.clear_state()
+            clear_opt(learn.opt)
         learn.xb = (learn.model.generator.target(learn.images),)
 
     def after_loss(self) -> None:

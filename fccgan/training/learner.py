@@ -189,12 +189,11 @@ class FCCGANLearner(Loop, GANLearner):
         self.record("generator" if gen_mode else "critic", loss, completes_step=gen_mode)
 
     def _trained(self) -> list[Tensor]:
-        return [
-            parameter for parameter in self.opt.param_lists[0 if self.model.gen_mode else 1] if parameter.requires_grad
-        ]
+        group = self.opt.param_groups[0 if self.model.gen_mode else 1]
+        return [parameter for parameter in group["params"] if parameter.requires_grad]
 
     def _backward(self) -> None:
-        for parameter in self.opt.param_lists[1 if self.model.gen_mode else 0]:
+        for parameter in self.opt.param_groups[1 if self.model.gen_mode else 0]["params"]:
             parameter.grad = None  # fastai's optimisers leave zeros, on which momentum would act
         self.loss_grad.backward(inputs=self._trained())
 

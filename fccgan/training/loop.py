@@ -15,13 +15,12 @@ from typing import Any
 import torch
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
-from fastai.optimizer import OptimWrapper
 from torch import Tensor
 
 from ..devices import pick_device
 
 # %% ../../nbs/training/01_loop.ipynb #02de5d70
-def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> Callable[..., OptimWrapper]:
+def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> Callable[..., torch.optim.Optimizer]:
     "A fastai `opt_func` for torch's Adam, RMSprop or SGD."
     makers: dict[str, Callable[..., torch.optim.Optimizer]] = {
         "adam": partial(torch.optim.Adam, betas=betas, fused=True),
@@ -29,8 +28,8 @@ def optimizer(kind: str = "adam", betas: tuple[float, float] = (0.5, 0.999)) -> 
         "sgd": partial(torch.optim.SGD, fused=True),
     }
 
-    def create(groups: Iterable[Iterable[Tensor]], lr: object) -> OptimWrapper:  # `fit` sets the rates
-        return OptimWrapper(opt=makers[kind]([{"params": list(group)} for group in groups]))
+    def create(groups: Iterable[Iterable[Tensor]], lr: object) -> torch.optim.Optimizer:  # `fit` sets the rates
+        return makers[kind]([{"params": list(group)} for group in groups])
 
     return create
 

@@ -29,9 +29,9 @@ def _traced(callback: Callback) -> bool:
 @contextmanager
 def rehearsal(learn: FCCGANLearner) -> Iterator[None]:
     "Within this, `learn` has only its traced callbacks, and whatever its steps change is undone."
-    tensors = [*learn.model.parameters(), *learn.model.buffers(), *optimiser_state(learn.opt.opt).values()]
+    tensors = [*learn.model.parameters(), *learn.model.buffers(), *optimiser_state(learn.opt).values()]
     values, random = [tensor.detach().clone() for tensor in tensors], random_state(learn.dls.device)
-    groups, attributes = [dict(group) for group in learn.opt.opt.param_groups], dict(vars(learn))
+    groups, attributes = [dict(group) for group in learn.opt.param_groups], dict(vars(learn))
     learn.cbs, learn.latest = L(filter(_traced, learn.cbs)), {}
     try:
         yield
@@ -39,7 +39,7 @@ def rehearsal(learn: FCCGANLearner) -> Iterator[None]:
         learn.__dict__.update(attributes)
         learn.model.switch(False)
         learn.model.zero_grad()
-        for group, before in zip(learn.opt.opt.param_groups, groups, strict=True):
+        for group, before in zip(learn.opt.param_groups, groups, strict=True):
             group.update(before)
         with torch.no_grad():
             torch._foreach_copy_(tensors, values)
@@ -51,7 +51,7 @@ _HOST_READS = {"_local_scalar_dense", "nonzero", "equal", "lift_fresh_copy"}
 
 
 def _step(learn: FCCGANLearner, rates: Tensor, parts: list[Tensor]) -> Tensor:
-    for group, rate in zip(learn.opt.opt.param_groups, rates, strict=True):
+    for group, rate in zip(learn.opt.param_groups, rates, strict=True):
         group["lr"] = rate
     learn.model.switch(False)
     for batch in zip(*parts, strict=True):
@@ -164,7 +164,7 @@ class Replay(Callback):
             return {steps: Recording(graph, inputs, steps) for steps in (1, GROUP)}
 
     def _rates(self) -> list[float]:
-        return [float(group["lr"]) for group in self.learn.opt.opt.param_groups]
+        return [float(group["lr"]) for group in self.learn.opt.param_groups]
 
     def _inputs(self, rates: list[list[float]]) -> list[Tensor]:
         updates, on_cpu = self.learn.steady_switcher.n_crit, self.learn.dls.device.type == "cpu"

@@ -163,11 +163,11 @@ class Session(State):
         learn.lr = (torch.tensor(learn.lr, dtype=torch.float64) / 2**progress.halvings).tolist()
         learn.steps, batches.position = progress.steps, progress.position
         learn.create_opt()
-        restore_optimiser(learn.opt.opt, self.moments)
+        restore_optimiser(learn.opt, self.moments)
         fit_within(learn, lambda: self._used(learn.steps), callbacks)
         if hook.raised or team.highest(not losses.finite())[0]:
             raise hook.raised or Diverged
-        self.moments = optimiser_state(learn.opt.opt)
+        self.moments = optimiser_state(learn.opt)
         return losses.take()
 
     def after_step(self, learn: Loop, look: bool) -> None:
@@ -182,7 +182,7 @@ class Session(State):
         if look:
             self.team.lead(partial(self._note, learn.losses.take()))
         if save:
-            self.moments = optimiser_state(learn.opt.opt)
+            self.moments = optimiser_state(learn.opt)
             self._checkpoint(signal)
 
     def _note(self, losses: Row) -> None:
