@@ -36,11 +36,8 @@ def assert_same(first, second, device):
     if device == "cpu":
         return torch.testing.assert_close(first, second, rtol=0, atol=0)
     # A GPU takes a replayed rate as a float32, and some of its gradients are summed in no fixed order.
-    weights = [
-        torch.cat([value.flatten().float() for value in under("nets.generator.", each).values()])
-        for each in (first, second)
-    ]
-    assert (weights[0] - weights[1]).abs().median() < 1e-4
+    gaps = [(first[name] - second[name]).flatten().float() for name in first if name.startswith("nets.generator.")]
+    assert torch.cat(gaps).abs().median() < 1e-4
     torch.testing.assert_close(under("random.", first), under("random.", second))
 
 
@@ -65,6 +62,15 @@ def test_replay_gives_the_eager_run(checkpoint, capsys, monkeypatch, device, rec
     assert "could not be captured" not in capsys.readouterr().err and sum(launched) == steps - 1
     assert (4 in launched) == (steps == 10 and recipe != "fast")  # its average needs every early step
     assert_same(eager, replayed, device)
+
+
+def test_the_comparison_for_gpus_tells_runs_apart(checkpoint):
+    first, again = (checkpoint(flag, "cpu", "fast", 3)[0] for flag in (False, True))
+    assert_same(first, dict(reversed(again.items())), "cuda")  # a file's tensors are read in no fixed order
+    with pytest.raises(AssertionError):
+        assert_same(
+            first, {name: value + 1e-3 if "generator" in name else value for name, value in again.items()}, "cuda"
+        )
 
 
 def test_groups_of_steps_keep_the_average_and_the_looks(checkpoint, capsys, monkeypatch):
