@@ -174,6 +174,8 @@ def table(rows: list[dict[str, Any]], caption: str = "") -> Any:
     from IPython.display import Markdown
 
     def cell(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
         if isinstance(value, float):
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
         return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
